@@ -1,0 +1,1 @@
+"""Structured, redacted logs of what dynamic-to-static compilers do."""

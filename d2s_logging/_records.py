@@ -1,0 +1,67 @@
+"""Between a record's fields and the `LogRecord` that carries them."""
+
+import logging
+from typing import Final
+
+from d2s_logging._events import LOGGER_NAME, TRACE, Event, Fields, Key
+from d2s_logging._wording import headline
+
+STANDARD: Final = frozenset(vars(logging.LogRecord("", 0, "", 0, "", (), None))) | {
+    "message",
+    "asctime",
+    "taskName",
+}
+"""The attributes that `logging` itself gives a record."""
+
+
+def is_ours(record: logging.LogRecord) -> bool:
+    return Key.SCHEMA in record.__dict__
+
+
+def new_record(fields: Fields, level: int) -> logging.LogRecord:
+    """A record of fields that are already redacted."""
+    record = logging.getLogRecordFactory()(
+        LOGGER_NAME,
+        level,
+        fields.get(Key.FILE, "(unknown file)"),
+        fields.get(Key.LINE, 0),
+        _message(fields),
+        (),
+        None,
+        fields.get(Key.FUNCTION),
+    )
+    if level == TRACE:
+        record.levelname = "TRACE"
+    record.__dict__.update(fields)
+    record.__dict__.pop(Key.MESSAGE, None)
+    return record
+
+
+def fields_of(record: logging.LogRecord) -> Fields:
+    """A record's own keys, and those that filters added. `d2s.message` also has `Key.MESSAGE`."""
+    fields = record.__dict__.copy()
+    for name in STANDARD:
+        fields.pop(name, None)
+    if fields.get(Key.EVENT) == Event.MESSAGE:
+        fields[Key.MESSAGE] = record.getMessage()
+    return fields
+
+
+def rewrite(record: logging.LogRecord, fields: Fields) -> None:
+    """Replace what one of our records holds, in place."""
+    kept = {name: value for name, value in record.__dict__.items() if name in STANDARD}
+    record.__dict__ = fields | kept
+    record.msg = record.message = _message(fields)
+    record.args = ()
+    record.pathname = fields.get(Key.FILE, record.pathname)
+    record.funcName = fields.get(Key.FUNCTION, record.funcName)
+
+
+def summary(fields: Fields) -> str:
+    """The message without the code."""
+    return str(fields[Key.MESSAGE]) if Key.MESSAGE in fields else headline(fields)
+
+
+def _message(fields: Fields) -> str:
+    text = summary(fields)
+    return f"{text}\n{fields[Key.CODE]}" if Key.CODE in fields else text
