@@ -23,6 +23,7 @@ _ORDER: Final = {kind: index for index, kind in enumerate(KINDS.values())}
 _MOST_CAUSES: Final = 3
 _DEEPEST_NESTING: Final = 50
 _LONGEST_LINE: Final = 300
+_LONGEST_DETAIL: Final = 3000
 
 _WHOLE_NUMBERS: Final = [
     *(Key.LINE, Key.RELATED_LINE, Key.RANK, Key.PID, Key.VERBOSITY),
@@ -57,6 +58,7 @@ class Finding:
     causes: list[str] = dataclasses.field(default_factory=list)
     related: str | None = None
     hint: str | None = None
+    detail: str | None = None  # the engine's own words, where a cause doesn't hold them all
 
     @classmethod
     def of(cls, fields: Fields) -> "Finding":
@@ -71,6 +73,7 @@ class Finding:
             line=get(Key.LINE),
             related=_wording.related(fields) or None,
             hint=get(Key.HINT) or _wording.HINTS.get(get(Key.REASON, "")),
+            detail=_detail(fields),
         )
 
     def explain(self, cause: str) -> None:
@@ -98,6 +101,13 @@ def cause(fields: Fields) -> str:
     if event in (Event.DEGRADED, Event.DROPPED):
         return _wording.headline({key: fields[key] for key in fields.keys() - {Key.REPEATS}})
     return _wording.cause(fields)
+
+
+def _detail(fields: Fields) -> str | None:
+    keys = Key.REASON_TEXT, Key.EXCEPTION_MESSAGE, Key.EXCEPTION_STACK
+    brief = cause(fields)
+    texts = dict.fromkeys(fields.get(key, "").strip() for key in keys)
+    return "\n\n".join(text for text in texts if text not in brief)[:_LONGEST_DETAIL] or None
 
 
 def source_lines(text: str) -> list[str]:

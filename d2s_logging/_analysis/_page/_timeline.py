@@ -1,0 +1,69 @@
+"""Conversions as a tree, each with its bar on one time axis."""
+
+import dataclasses
+import datetime
+from collections import defaultdict
+
+from d2s_logging._events import Event, Fields, Key
+
+_DEEPEST = 30
+
+
+@dataclasses.dataclass(slots=True)
+class Bar:
+    name: str
+    file: str | None
+    rank: int | None
+    failed: bool
+    start: float  # in ms
+    ms: float
+    left: float = 0.0  # on the axis, in ms
+    children: "list[Bar]" = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(slots=True)
+class Timeline:
+    """The axis leaves out the time when nothing was converting, which is most of a training run."""
+
+    roots: list[Bar]
+    ms: float
+
+
+def timeline(ends: list[Fields]) -> Timeline:
+    """From the typed records that end conversions. A child's comes before its parent's."""
+    waiting: dict[object, list[Bar]] = defaultdict(list)
+    for fields in ends:
+        get = fields.get
+        if (bar := _bar(fields)) is not None:
+            process = get(Key.RUN), get(Key.RANK), get(Key.PID)
+            if Key.CONVERSION in fields:
+                bar.children = waiting.pop((process, fields[Key.CONVERSION]), [])
+            waiting[process, get(Key.PARENT)].append(bar)
+    roots = sorted((bar for bars in waiting.values() for bar in bars), key=lambda bar: bar.start)
+    origin = busy_until = roots[0].start if roots else 0.0
+    idle = 0.0
+    for root in roots:
+        idle += max(root.start - busy_until, 0)
+        busy_until = max(busy_until, root.start + root.ms)
+        _place(root, origin, idle, 0)
+    return Timeline(roots, max(busy_until - origin - idle, 0.001))
+
+
+def _bar(fields: Fields) -> Bar | None:
+    get = fields.get
+    try:
+        end = datetime.datetime.fromisoformat(fields[Key.TIMESTAMP]).timestamp() * 1000
+        ms = float(fields[Key.DURATION])
+    except (KeyError, ValueError, OverflowError):
+        return None
+    failed = fields[Key.EVENT] == Event.FAILED
+    return Bar(get(Key.FUNCTION, "?"), get(Key.FILE), get(Key.RANK), failed, end - ms, ms)
+
+
+def _place(bar: Bar, origin: float, idle: float, depth: int) -> None:
+    bar.start -= origin
+    bar.left = max(bar.start - idle, 0)
+    if depth == _DEEPEST:
+        bar.children = []
+    for child in bar.children:
+        _place(child, origin, idle, depth + 1)
