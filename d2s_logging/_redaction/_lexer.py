@@ -1,0 +1,84 @@
+"""Where the strings and comments are, in text that may or may not be Python."""
+
+import bisect
+import functools
+import re
+from typing import Final, NamedTuple
+
+BODIES: Final = {
+    quote * count: (
+        rf"(?:[^{quote}\\]++|\\[\s\S]|{quote}(?!{quote}{quote}))*+"
+        if count == 3
+        else rf"(?:[^{quote}\\\r\n]++|\\\r\n|\\[\s\S])*+"
+    )
+    for count in (3, 1)
+    for quote in "\"'"
+}
+"""For each quote, the pattern of what stands between two of them."""
+
+STRING: Final = "|".join(quote + body + quote for quote, body in BODIES.items())
+
+_TRIPLE: Final = "|".join(f"{q}({BODIES[q]})(?:{q}|\\\\?\\Z)" for q in ('"""', "'''"))
+# The apostrophe of "can't" opens nothing, though the one of rb'…' does.
+_OPENS: Final = r"(?<![^\W_bfruBFRU]')(?<!\w\w\w')"
+_REGION: Final = re.compile(
+    rf"""{_TRIPLE}|"({BODIES['"']})"|'{_OPENS}({BODIES["'"]})'|#([^\r\n]*)|\\[\s\S]"""
+)
+_PYTHON: Final = re.compile(
+    r"^[ \t]*+(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from [\w.]+ import |return\b)", re.M
+)
+_ESCAPE: Final = re.compile(
+    r"""\\(?:\r?\n|[\\'"abfnrtv]|[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}"""
+    r"|U000[0-9a-fA-F]{5})"
+)
+
+
+class Region(NamedTuple):
+    """The inside of a string or comment."""
+
+    start: int
+    end: int
+    quote: str  # or "#"
+
+
+class Source:
+    """A text, and what is known of its structure. Each fact is worked out when first needed."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @functools.cached_property
+    def lower(self) -> str:
+        """Lower case, with every character in its place."""
+        return self.text.replace("İ", "I").lower()
+
+    @functools.cached_property
+    def is_python(self) -> bool:
+        return _PYTHON.search(self.text) is not None
+
+    @functools.cached_property
+    def _edges(self) -> list[int]:
+        found = _REGION.finditer(self.text)
+        return [edge for match in found if match.lastindex for edge in match.span(match.lastindex)]
+
+    def region(self, at: int) -> Region | None:
+        """The string or comment that holds the character at an offset."""
+        index = bisect.bisect_right(self._edges, at)
+        if index % 2 == 0:
+            return None
+        start, end = self._edges[index - 1 : index + 1]
+        quote = self.text[start - 1]
+        tripled = quote != "#" and self.text.startswith(quote * 3, end)
+        return Region(start, end, quote * 3 if tripled else quote)
+
+    def line_start(self, at: int, reach: int = 200) -> int:
+        """Where the line starts, looking back only so far, since a line can be huge."""
+        floor = max(0, at - reach)
+        return self.text.rfind("\n", floor, at) + 1 or floor
+
+
+def unescape(body: str) -> str:
+    """A string literal's value. Unlike the compiler, this never warns of a bad escape."""
+    return _ESCAPE.sub(
+        lambda match: match[0].replace("\r", "").encode().decode("unicode_escape"), body
+    )

@@ -1,0 +1,139 @@
+"""How strongly a name says that its value is a credential."""
+
+import enum
+import functools
+import re
+import unicodedata
+from typing import Final, NamedTuple
+
+
+class Level(enum.IntEnum):
+    NONE = 0
+    WEAK = 1  # `key`: only a value that looks random
+    MEDIUM = 2  # `token`: also one that looks like a password
+    STRONG = 3  # `password`: any value
+
+
+class Credential(NamedTuple):
+    level: Level
+    kind: str
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These count inside a longer word too, as in `dbpassword` or `数据库密码`.
+_INSIDE: Final = {
+    "password": """password passwd passwrd pasword passphrase passcode pswd passwort kennwort
+        contraseña contrasena contrasenya motdepasse wachtwoord lösenord losenord salasana
+        adgangskode passord hasło jelszó şifre katasandi matkhau kouling пароль κωδικός סיסמה
+        密码 密碼 口令 暗号 パスワード 暗証番号 合言葉 비밀번호 암호 패스워드 पासवर्ड รหัสผ่าน المرور""",
+    "secret": "secret geheim segredo segreto mnemonic секрет 机密 秘密 助记词 シークレット 시크릿",
+    "key": """apikey accesskey privatekey privkey appkey authkey accountkey licensekey masterkey
+        miyao 密钥 秘钥 私钥 密匙 密鑰 金鑰 私鑰 秘密鍵 apiキー アクセスキー 비밀키 인증키""",
+    "token": "authtoken accesstoken apitoken lingpai токен 令牌 權杖 授权码 トークン 토큰",
+    "credential": "credential credencial authorization authorisation 凭证 凭据 憑證 鉴权",
+}
+_STEMS: Final = {stem: kind for kind, stems in _INSIDE.items() for stem in stems.split()}
+_STEM: Final = re.compile("|".join(sorted(_STEMS, key=len, reverse=True)))
+
+# These count only as a whole part of a name: `db_pw`, but not `upwards`.
+_WHOLE: Final = {
+    word: Credential(level, kind)
+    for level, kind, words in [
+        (Level.STRONG, "password", "pw pwd psw pword pin pincode psk mima senha mdp haslo heslo"),
+        (Level.STRONG, "password", "sifre parola parol jelszo lozinka clave sandi passe passkey"),
+        (Level.MEDIUM, "password", "pass otp totp"),
+        (Level.MEDIUM, "token", "token jwt bearer pat jeton tok"),
+        (Level.MEDIUM, "key", "ak sk aksk chave chiave llave schlüssel schluessel clé cle ключ"),
+        (Level.MEDIUM, "credential", "auth oauth cred creds cookie cookies sessionid pepper"),
+        (Level.WEAK, "token", "tokens session sid csrf xsrf ticket webhook"),
+        (Level.WEAK, "key", "key keys license licence salt hmac"),
+        (Level.WEAK, "signature", "sig signature sign sas"),
+    ]
+    for word in words.split()
+}
+_ENDINGS: Final = ("token", "key", "pwd", "pass")  # as in `hftoken`
+_JOINED: Final = {("pass", "word"), ("pass", "phrase"), ("pass", "code"), ("mi", "ma")}
+
+# Before `key`, `token` or `pass`, these settle the matter one way or the other.
+_SECURITY: Final = _words("""api access secret private priv auth oauth app client consumer account
+    master signing encryption encrypt decryption crypto aes rsa ssh gpg hmac jwt license licence
+    subscription admin root user db database mysql pg postgres redis mongo smtp mail email ftp
+    proxy login bearer refresh security session bot service deploy personal csrf sas shared hf
+    github gh gitlab slack openai wandb aws azure application developer webhook vault wifi""")
+_MODELLING: Final = _words("""pad padding eos bos unk sep cls mask start end stop special next last
+    first prev new cur current image img video audio text input output label target source src tgt
+    cache sort group dict state param weight layer model data config metric loss feature node
+    primary foreign partition index lookup hash query attn attention class dist register prng rng
+    random public pub forward backward fuse graph op var name dispatch collection oov""")
+
+# After a credential's word, these make the name one of something else, or leave it as it is.
+_ABOUT: Final = _words("""file filename path dir url uri endpoint name names env var field label
+    prompt hint type length len size count min max policy pattern regex format header prefix
+    required enabled error message msg mode method provider manager helper arn version expiry ttl
+    timeout scope scopes column param strength reset text_field 文件 路径 长度 错误 提示""")
+_NEUTRAL: Final = _words("""s str string value val text bytes raw plain b hex base data code prod
+    production dev test staging live old new backup default main v part parts id list map
+    primary secondary head tail left right one two a b c o""")
+
+_PART: Final = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[a-zß-ɏ]+|[^\W\d_A-Za-z]+")
+_NONE: Final = Credential(Level.NONE, "")
+
+
+def stems(word: str) -> set[str]:
+    """What to search a text for, to find the names that this word of it is part of."""
+    found = set(_STEM.findall(word.lower()))
+    for part in _parts(word):
+        if part in _WHOLE or part == "mi":
+            found.add(part)
+        elif part.endswith(_ENDINGS):
+            found.update(filter(part.endswith, _ENDINGS))
+    return found
+
+
+def _parts(name: str) -> list[str]:
+    return [part.lower() for part in _PART.findall(name)]
+
+
+@functools.lru_cache(maxsize=4096)
+def credential(name: str) -> Credential:
+    """For a name in any style: `dbPassword`, `X-Api-Key`, `api key`, `数据库密码`."""
+    if "REDACTED-" in name:
+        return _NONE
+    parts: list[str] = []
+    for part in _parts(unicodedata.normalize("NFKC", name)):
+        if parts and (parts[-1], part) in _JOINED:
+            part = parts.pop() + part
+        parts.append(part)
+    return max((_judge(parts, index) for index in range(len(parts))), default=_NONE)
+
+
+def _judge(parts: list[str], index: int) -> Credential:
+    word, before, after = parts[index], parts[index - 1] if index else "", parts[index + 1 :]
+    if inside := _STEM.search(word):
+        rest = word[inside.end() :]
+        if rest.startswith(("ar", "less")):  # secretary, passwordless
+            return _NONE
+        level, kind = Level.STRONG, _STEMS[inside[0]]
+        after = [rest, *after] if rest else after
+    else:
+        if word not in _WHOLE and word.endswith(_ENDINGS):
+            ending = next(filter(word.endswith, _ENDINGS))
+            before, word = word.removesuffix(ending), ending
+            if word in ("key", "pass") and before not in _SECURITY:  # monkey, bypass
+                return _NONE
+        level, kind = _WHOLE.get(word, _NONE)
+        if word in ("key", "keys", "token", "tokens", "pass") and before:
+            if before in _SECURITY:
+                level = Level.STRONG if word[-1] != "s" or word == "pass" else Level.MEDIUM
+            elif before in _MODELLING:
+                level = Level.WEAK
+            elif word == "key":
+                level = Level.MEDIUM
+    if not level or _NEUTRAL.issuperset(after):
+        return Credential(min(level, Level.MEDIUM) if "id" in after else level, kind)
+    if after[-1] in _ABOUT:
+        return Credential(Level.WEAK, kind) if level == Level.STRONG else _NONE
+    return Credential(Level(level - 1), kind)

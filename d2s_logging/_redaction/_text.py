@@ -1,0 +1,94 @@
+"""Redact one text."""
+
+import functools
+from collections.abc import Collection
+from typing import Final
+
+from d2s_logging._redaction._lexer import Source
+from d2s_logging._redaction._literals import strip_literals
+from d2s_logging._redaction._memory import Memory
+from d2s_logging._redaction._policy import Mode, Patterns, Policy, parse_mode
+from d2s_logging._redaction._secrets import find_secrets, forget_words
+from d2s_logging._redaction._spans import BLANK, marker, mask, outside_markers
+
+MAX_SIZE: Final = 16_000_000  # characters
+_CACHED_SIZE: Final = 2000
+
+memory: Final = Memory()
+
+
+class TooLargeError(Exception):
+    """The text is over MAX_SIZE."""
+
+
+def redact(text: str, mode: str = "secrets") -> str:
+    """Return `text` without its secrets, or without what a stricter `mode` removes.
+
+    `mode` is `off`, `secrets`, `literals` or `source`. The result depends on the arguments alone.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
+    return _redact(text, Policy(parse_mode(mode, "mode")), Memory())
+
+
+def redact_text(text: str, policy: Policy) -> str:
+    """Text of any kind, also cleaned of the secrets of earlier text. Never raises."""
+    return _redact(text, policy, memory)
+
+
+def _redact(text: str, policy: Policy, known: Memory) -> str:
+    if not policy.mode or not text:
+        return text
+    if policy.mode == Mode.SOURCE:
+        return BLANK
+    try:
+        text = _mask_secrets(text, policy.patterns, known)[0]
+        return strip_literals(text)[0] if policy.mode == Mode.LITERALS else text
+    except TooLargeError:
+        return marker("too-large")
+    except Exception:
+        return marker("error")
+
+
+def remember(source: str, policy: Policy) -> None:
+    """Learn the secrets of an original that isn't logged, though later text about it may be."""
+    redact_text(source, Policy(min(policy.mode, Mode.SECRETS), policy.patterns))
+
+
+def forget() -> None:
+    """Drop the remembered secrets."""
+    memory.clear()
+    _cached.cache_clear()
+    forget_words()
+
+
+def mask_secrets(text: str, patterns: Patterns, is_name: bool = False) -> tuple[str, int]:
+    """The text without its own secrets or remembered ones, and how many went."""
+    if len(text) > _CACHED_SIZE:
+        return _mask_secrets(text, patterns, memory, is_name)
+    return _cached(text, patterns, is_name, memory.version)
+
+
+@functools.lru_cache(maxsize=2048)
+def _cached(text: str, patterns: Patterns, is_name: bool, version: int) -> tuple[str, int]:
+    return _mask_secrets(text, patterns, memory, is_name)
+
+
+def _mask_secrets(
+    text: str, patterns: Patterns, known: Memory, is_name: bool = False
+) -> tuple[str, int]:
+    if len(text) > MAX_SIZE:
+        raise TooLargeError
+    source = Source(text)
+    spans, found = find_secrets(source, patterns, random=not is_name)
+    if found:
+        known.learn(found)
+    if known.version:
+        spans += outside_markers(text, known.find(source, words=not is_name))
+    return mask(text, spans) if spans else (text, 0)
+
+
+def mask_values(text: str, values: Collection[str]) -> tuple[str, int]:
+    """The text without these run-time strings, however they are escaped."""
+    known = Memory((value, "value") for value in values)
+    return mask(text, outside_markers(text, known.find(Source(text))))

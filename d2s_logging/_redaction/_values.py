@@ -1,0 +1,86 @@
+"""Whether a value looks like a secret."""
+
+import re
+from typing import Final
+
+from d2s_logging._redaction._names import Level, credential
+
+# For each letter, those that commonly follow it in English words and in code.
+_FOLLOWERS: Final = """abcdfgiklmnprstuvwxy baeilorsuy cacehiklorstuy dadeilorstuy
+    eabcdefgilmnpqrstuvwxy faefilortuy gaeghilmnorsu haeimortuy iabcdefglmnoprstvxz jaeou kaeins
+    ladefilopstuvy mabeimnopsu nacdefgiklnopstuvy oabcdfgiklmnoprstuvwx paehiloprstuy qu
+    rabcdefgiklmnoprstuvwy sacehiklmnopqstuwy tacehiloprstuwy uabcdefgilmnprst vaeio waehinors
+    xaeipt yelmnopst zaeio"""
+_PAIRS: Final = frozenset(row[0] + letter for row in _FOLLOWERS.split() for letter in row[1:])
+
+_CHUNK: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_HEX: Final = re.compile(r"(?=[a-fA-F-]*+[0-9])(?=[0-9-]*+[a-fA-F])[0-9a-fA-F-]{16,}")
+_PLACEHOLDER: Final = re.compile(
+    r"""\s*(?:
+        (?i:none|null|nil|true|false|n/a|todo|unset|undefined|redacted|bearer|basic|\.\.\.|…)
+      | (?i:(?:your|insert|enter)[-_\ ][a-z_\ -]*) | 请.* | 你的.* | 您的.* | (?:\w+[-_])?[xX*]{3,}
+      | <[^<>]*> | \[[A-Z_]+\] | \$?\{[^{}]*\} | \$?\{\{[^{}]*\}\} | \$\([^()]*\) | \$[A-Z_]+
+      | %\w+% | %(?:\(\w+\))?[srd] | [\W_]{0,2} | [*•#.-]+
+    )\s*""",
+    re.X,
+)
+_PLACE: Final = re.compile(
+    r"(?:~|\.{0,2}|[A-Z]:)[/\\][\w./\\ -]*|\w+://[^@]*"
+    r"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|crt|p12|env|cfg|ini|toml|py|pth?|pkl)"
+)
+_ORDINARY: Final = re.compile(
+    r"[^\W\d]+|[A-Za-z]+-[A-Za-z]+|[\d.,e+-]{1,7}|[a-z_]\w*(?:[./:]\w+)+|[<\[(#▁Ġ].*[^\d]|.*\s.*"
+    r"|[a-z]+\d?(?:_[a-z]+\d?|_\d)*",
+    re.S,
+)
+_PASSWORD: Final = re.compile(
+    r"(?=[^a-z]*+[a-z])(?=\D*+\d)(?=[\w.-]*+[!@#$&*])[A-Za-z0-9][\w!@#$%^&*.?-]{7,64}"
+)
+
+
+def is_secret(value: str, level: Level) -> bool:
+    """Whether to mask a value that is tied to a name of this level."""
+    value = value[:400]
+    if not level or is_placeholder(value):
+        return False
+    if _PLACE.fullmatch(value):
+        return "://" not in value and looks_random(value, 20)
+    if level == Level.STRONG:
+        return True
+    if level == Level.MEDIUM and len(value) >= 6:
+        if not _ORDINARY.fullmatch(value):
+            return True
+        if " " not in value and len(value) >= 10 and credential(value) == (Level.STRONG, "secret"):
+            return True
+    if " " in value:
+        return False
+    return bool(_HEX.fullmatch(value) or _PASSWORD.fullmatch(value)) or looks_random(value, 12)
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether it only stands for a value: `<password>`, `${TOKEN}`, `OPENAI_API_KEY`, a marker."""
+    if "[REDACTED" in value or _PLACEHOLDER.fullmatch(value):
+        return True
+    named = "_" in value and value.isupper() and value.replace("_", "").isalpha()
+    return named and credential(value).level >= Level.MEDIUM
+
+
+def looks_random(value: str, length: int) -> bool:
+    """Whether it has that many letters and digits, and too few of them form words."""
+    chunks = _CHUNK.findall(value[:400])
+    total = sum(map(len, chunks))
+    letters = [chunk.lower() for chunk in chunks if not chunk.isdigit()]
+    if total < length or not letters or len(set(value)) < 8:
+        return False
+    separators = min(len(value), 400) - total
+    if separators * 5 > total:
+        return False
+    return sum(map(_word_length, letters)) < 0.42 * total
+
+
+def _word_length(chunk: str) -> float:
+    """How many of these letters count as a word's."""
+    if len(chunk) < 3:
+        return 0
+    odd = sum(chunk[i : i + 2] not in _PAIRS for i in range(len(chunk) - 1))
+    return max(0, len(chunk) - 2.5 * odd - (len(chunk) == 3))
