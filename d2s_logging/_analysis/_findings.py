@@ -19,6 +19,8 @@ KINDS: Final[dict[str, str]] = {
 }
 """The kind of finding that an event gives, worst first."""
 
+LONGEST_MS: Final = 1e12
+
 _ORDER: Final = {kind: index for index, kind in enumerate(KINDS.values())}
 _MOST_CAUSES: Final = 3
 _DEEPEST_NESTING: Final = 50
@@ -41,7 +43,12 @@ _TYPES: Final[dict[str, tuple[type, ...]]] = {
 
 def typed(fields: Fields) -> Fields:
     """The keys that the views use, less any value of the wrong type. A file may hold anything."""
-    return {key: value for key, value in fields.items() if isinstance(value, _TYPES.get(key, ()))}
+    return {
+        key: value
+        for key, value in fields.items()
+        if isinstance(value, _TYPES.get(key, ()))
+        and not (key == Key.DURATION and not 0 <= value < LONGEST_MS)
+    }
 
 
 @dataclasses.dataclass(slots=True)

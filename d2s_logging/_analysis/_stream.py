@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from d2s_logging._analysis import _text
-from d2s_logging._analysis._findings import KINDS, Finding, cause, quote_lines, typed
+from d2s_logging._analysis._findings import KINDS, LONGEST_MS, Finding, cause, quote_lines, typed
 from d2s_logging._analysis._tally import Spent, Tally
 from d2s_logging._analysis._verdict import Run, summarise
 from d2s_logging._events import Event, Fields, Key
@@ -13,7 +13,6 @@ _NAMES_PER_FINDING: Final = 20
 _SOURCE_CHARACTERS_PER_NAME: Final = 150
 _SOURCE_OVERHEAD: Final = 300
 _OCCURRENCES_EXPLAINED: Final = 20
-_LONGEST_MS: Final = 1e12
 _WARNINGS: Final = frozenset(["WARNING", "ERROR", "CRITICAL"])
 
 
@@ -106,15 +105,13 @@ class Analysis:
 
     def _graph(self, tally: Tally, fields: Fields) -> None:
         tally.events[Event.GRAPH] = tally.events.get(Event.GRAPH, 0) + _occurrences(fields)
-        if isinstance(ops := fields.get(Key.OP_COUNT), int):
-            tally.ops += ops
         name = fields.get(Key.FUNCTION)
         if name not in tally.graphed and self._has_room(tally):
             tally.graphed.add(name)
 
     def _pass(self, tally: Tally, fields: Fields) -> None:
         name, ms = fields.get(Key.PASS_NAME), fields.get(Key.DURATION) or 0.0
-        if 0 < ms < _LONGEST_MS:
+        if 0 < ms < LONGEST_MS:
             if name in tally.pass_ms:
                 tally.pass_ms[name] += ms
             elif self._has_room(tally):
@@ -131,7 +128,7 @@ class Analysis:
     def _ended(self, tally: Tally, fields: Fields) -> Spent:
         get, nested = fields.get, tally.nested_ms
         ms = get(Key.DURATION) or 0.0
-        if not 0 <= ms < _LONGEST_MS:
+        if not 0 <= ms < LONGEST_MS:
             raise ValueError(ms)
         own = max(ms - nested.pop(get(Key.CONVERSION), 0.0), 0.0)
         if (parent := get(Key.PARENT)) is not None:
@@ -146,7 +143,6 @@ class Analysis:
             if self._has_room(tally):
                 tally.functions[key] = spent
         spent.ms += own
-        spent.conversions += 1
         return spent
 
     def _message(self, tally: Tally, fields: Fields) -> None:

@@ -12,7 +12,6 @@ class Spent:
     """The conversions of one function."""
 
     ms: float = 0.0  # less that of nested conversions
-    conversions: int = 0
     finished: bool = False
 
 
@@ -27,7 +26,6 @@ class Tally:
     verbosities: set[Any] = dataclasses.field(default_factory=set)
     engines: set[Any] = dataclasses.field(default_factory=set)
     events: dict[str, int] = dataclasses.field(default_factory=dict)  # graphs and findings
-    ops: int = 0
     dropped: int = 0
     ms: float = 0.0
     conversions: int = 0

@@ -61,7 +61,6 @@ class Run:
     verbosity: int | None
     complete: bool
     counts: Counts
-    ops: int
     time: Time
     rank_groups: list[RankGroup]  # empty where all agree
     notes: list[str]
@@ -104,7 +103,6 @@ def _run(tallies: list[Tally]) -> Run:
         verbosity=max(_verbosities(tallies), default=None),
         complete=not lost,
         counts=_counts(tallies),
-        ops=sum(tally.ops for tally in tallies),
         time=_time(tallies),
         rank_groups=_rank_groups(tallies),
         notes=_notes(tallies),
