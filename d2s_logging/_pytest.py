@@ -32,9 +32,12 @@ class Capture:
         """
         __tracebackhide__ = True
         from d2s_logging._analysis._guard import objections
+        from d2s_logging._setup import get_verbosity
 
         if message := objections(self.records, allow):
             raise AssertionError(message)
+        if get_verbosity() < 1:
+            raise AssertionError("d2s: the test set the verbosity below 1, which hides findings.")
         if expect_conversion and not self._seen_any:
             raise AssertionError(
                 "d2s: nothing was converted in this test, so there is nothing to check. The model "

@@ -148,7 +148,7 @@ def _steps(records: list[Fields]) -> list[Step]:
         get, event = fields.get, fields[Key.EVENT]
         if event not in (Event.PASS, Event.TRANSFORMED, Event.DUMPED):
             continue
-        level, name = get(Key.PASS_LEVEL), get(Key.PASS_NAME, "graph text")
+        level, name = get(Key.PASS_LEVEL), get(Key.PASS_NAME) or get(Key.REASON_TEXT, "graph text")
         step = waiting.pop((level, name, event == Event.PASS), None)
         if step is None:
             step = waiting[level, name, event != Event.PASS] = Step(level, name)

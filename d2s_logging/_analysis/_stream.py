@@ -122,7 +122,7 @@ class Analysis:
 
     def _failed(self, tally: Tally, fields: Fields) -> None:
         self._finding(tally, fields)
-        if Key.DURATION in fields and Key.REPEATS not in fields:
+        if Key.DURATION in fields:
             self._ended(tally, fields)
 
     def _ended(self, tally: Tally, fields: Fields) -> Spent:
@@ -136,7 +136,7 @@ class Analysis:
                 nested.clear()
             nested[parent] = nested.get(parent, 0.0) + ms
         tally.ms += own
-        tally.conversions += 1
+        tally.conversions += _occurrences(fields) if Key.REPEATS in fields else 1
         key = get(Key.FUNCTION), get(Key.FILE)
         if (spent := tally.functions.get(key)) is None:
             spent = Spent()
@@ -167,7 +167,8 @@ class Analysis:
             if finding is None:
                 finding = tally.findings[key] = Finding.of(fields)
                 self._findings_left[event] -= 1
-            finding.explain(cause(fields))
+            if not (finding.causes and Key.REPEATS in fields):  # a summary adds nothing new
+                finding.explain(cause(fields))
         finding.count += count
 
 

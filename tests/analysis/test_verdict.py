@@ -136,6 +136,20 @@ def test_a_line_is_quoted_only_from_source_that_holds_it(tmp_path, line, text):
     assert run_of(tmp_path, records)["findings"][0]["line_text"] == text
 
 
+def test_a_summary_of_repeats_counts_for_all_that_it_stands_for(tmp_path):
+    summary = {"conversion": None, "repeats": 90}
+    recompiles = {"reason": "shape_changed", "line": 40, "change_subject": "argument x"}
+    summaries = [
+        record(Event.FINISHED, duration=900, **summary),
+        record(Event.GRAPH, **summary),
+        record(Event.RECOMPILED, **recompiles, **summary),
+    ]
+    run = run_of(tmp_path, a_run() + summaries)
+    assert (run["counts"]["graphs"], run["counts"]["recompiles"]) == (91, 91)
+    assert (run["time"]["conversions"], run["time"]["total_ms"]) == (92, 1000)
+    assert run["findings"][1]["causes"] == ["argument x: shape [3] → [5]"]
+
+
 def test_runs_appended_to_one_file_are_kept_apart(tmp_path):
     edited = [record(Event.SOURCE, run="run-b", code="a\nb\nedited"), a_break(run="run-b")]
     log = write(tmp_path / "run.jsonl", a_run() + edited)

@@ -30,11 +30,14 @@ class Timeline:
 
 
 def timeline(ends: list[Fields]) -> Timeline:
-    """From the typed records that end conversions. A child's comes before its parent's."""
+    """From the typed records that end conversions. A child's comes before its parent's.
+
+    A summary of repeats has no place in time.
+    """
     waiting: dict[object, list[Bar]] = defaultdict(list)
     for fields in ends:
         get = fields.get
-        if (bar := _bar(fields)) is not None:
+        if Key.REPEATS not in fields and (bar := _bar(fields)) is not None:
             process = get(Key.RUN), get(Key.RANK), get(Key.PID)
             if Key.CONVERSION in fields:
                 bar.children = waiting.pop((process, fields[Key.CONVERSION]), [])
