@@ -1,1 +1,33 @@
-"""Structured, redacted logs of what dynamic-to-static compilers do."""
+"""Structured, redacted logs of what dynamic-to-static compilers do to your Python.
+
+Importing this package changes nothing and imports no engine; `configure` activates it.
+"""
+
+from d2s_logging import translator
+from d2s_logging._pipeline import conversion
+from d2s_logging._redaction import RedactionFilter, redact
+from d2s_logging._setup import (
+    Plugin,
+    configure,
+    get_code_level,
+    get_verbosity,
+    set_code_level,
+    set_verbosity,
+    shutdown,
+)
+from d2s_logging._sinks._formatter import Formatter
+
+__all__ = [
+    "Formatter",
+    "Plugin",
+    "RedactionFilter",
+    "configure",
+    "conversion",
+    "get_code_level",
+    "get_verbosity",
+    "redact",
+    "set_code_level",
+    "set_verbosity",
+    "shutdown",
+    "translator",
+]

@@ -16,7 +16,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f".{cmd_name}", __name__), cmd_name)
+        command: click.Command = getattr(
+            importlib.import_module(f".{cmd_name}", __name__), cmd_name
+        )
         return command
 
 

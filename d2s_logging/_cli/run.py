@@ -1,0 +1,75 @@
+"""`d2s run`: becomes the program's interpreter, with logging switched on."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from d2s_logging import _launch, _values
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-v",
+    "--verbosity",
+    type=int,
+    metavar="N",
+    help="-1 errors, 0 warnings, 1 source and results (the default), 2 skips and passes, 3 all.",
+)
+@click.option(
+    "--code-level",
+    metavar="L",
+    help="Show the code after one pass (its number or name), at the end (100), or as it changes "
+    "(all).",
+)
+@click.option(
+    "--sink",
+    "sinks",
+    multiple=True,
+    metavar="SINK",
+    help="stderr (the default), stdout, jsonl:PATH, otel, logging or structlog, with options as "
+    "in 'stderr?verbosity=1&redact=source'. Can be repeated.",
+)
+@click.option("--redact", metavar="MODE", help="off, secrets (the default), literals or source.")
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    help="A dictConfig file: JSON, TOML or YAML.",
+)
+@click.option("-m", "module", is_flag=True, help="PROGRAM is a module, as in `python -m`.")
+@click.argument("program")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
+def run(
+    program: str,
+    arguments: tuple[str, ...],
+    module: bool,
+    config: str | None,
+    sinks: tuple[str, ...],
+    **settings: Any,
+) -> None:
+    """Run a Python program, and log what its compilers do.
+
+    The program and its child processes run as they would under `python`, and the exit status is
+    the program's own. Options go before PROGRAM.
+
+    \b
+    d2s run -v 2 --code-level all train.py --epochs 1
+    d2s run --sink jsonl:run.jsonl -m torch.distributed.run --nproc-per-node 2 train.py
+    """
+    settings["sinks"] = ",".join(sinks) or None
+    for name, value in settings.items():
+        flag = "--sink" if name == "sinks" else f"--{name.replace('_', '-')}"
+        try:
+            if value is not None:
+                _values.PARSERS[name](value, flag)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+    if not (module or program == "-" or Path(program).exists()):
+        raise click.UsageError(f"can't open {program!r}: no such file")
+    environment = _launch.environment(settings)
+    if config:
+        environment["D2S_CONFIG"] = config
+    command = [sys.executable, *(["-m"] if module else []), program, *arguments]
+    os.execve(command[0], command, environment)

@@ -1,0 +1,89 @@
+"""Finds the user's own lines among an engine's frames."""
+
+import functools
+import inspect
+import os
+import re
+import sys
+import sysconfig
+import textwrap
+import traceback
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Final
+
+from d2s_logging._code import Site, code_of, name_of
+
+# The engines, this package, and what they run on. Any other library may hold the user's model.
+_NOT_THE_USERS: Final = (
+    *("paddle", "torch", "functorch", "tensorflow", "keras", "tf_keras", "malt"),
+    *("numpy", "wrapt", "decorator", "typing_extensions", "sympy", "d2s_logging"),
+)
+_TYPED_IN: Final = ("<ipython-input", "<python-input", "<doctest", "<stdin>")
+_GENERATED: Final = re.compile(r"[/\\](to_static_tmp[/\\]|__autograph_generated_|torchinductor_)")
+
+
+def is_user_file(path: str) -> bool:
+    return _is_user_file(path, len(sys.modules))  # an engine's folder is known once it's imported
+
+
+@functools.lru_cache(4096)
+def _is_user_file(path: str, imported: int) -> bool:
+    if path.startswith("<"):
+        return path.startswith(_TYPED_IN)
+    if _GENERATED.search(path) or path.startswith(_folders(imported)):
+        return False
+    standard = path.startswith(sysconfig.get_path("stdlib") + os.sep)
+    return not standard or "-packages" in path
+
+
+@functools.lru_cache(1)
+def _folders(imported: int) -> tuple[str, ...]:
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in _NOT_THE_USERS)
+    return tuple(file.removesuffix("__init__.py") for file in files if file)
+
+
+def site_of(code: CodeType, line: int | None = None) -> Site:
+    return Site(name_of(code), code.co_filename, line or code.co_firstlineno)
+
+
+def frames() -> Iterator[FrameType]:
+    """This thread's frames, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def caller() -> Site:
+    """The innermost line of the user's that is running."""
+    for frame in frames():
+        if is_user_file(frame.f_code.co_filename):
+            return site_of(frame.f_code, frame.f_lineno)
+    return Site()
+
+
+def definition(function: object) -> Site:
+    """Where a function or code object is defined or, if not in a file of the user's, called."""
+    code = code_of(function)
+    if code and is_user_file(code.co_filename):
+        return site_of(code)
+    return caller()._replace(function=name_of(function))
+
+
+def user_stack(error: BaseException) -> list[Site]:
+    """The user's lines in a traceback, outermost first."""
+    return [
+        site_of(frame.f_code, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if is_user_file(frame.f_code.co_filename)
+    ]
+
+
+def source_of(function: object) -> str | None:
+    """From the line that `definition` gives, decorators included."""
+    code = code_of(function)
+    try:
+        return textwrap.dedent(inspect.getsource(code)) if code else None
+    except OSError:
+        return None

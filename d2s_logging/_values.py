@@ -1,0 +1,129 @@
+"""What each setting accepts. Calls, flags, variables and dictConfig all parse through here."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from d2s_logging._redaction import Mode, parse_mode, parse_patterns
+
+ALL_PASSES: Final = "all"
+FORMATS: Final = ("console", "json", "classic")
+
+_INTEGER: Final = re.compile(r"[+-]?[0-9]{1,9}")
+_PASS_NAME: Final = re.compile(r"(?=.*[^\W\d_])\w[\w .:/-]*")
+
+
+class SinkSpec(NamedTuple):
+    """`NAME[:PATH][?OPTION=VALUE&...]`, parsed."""
+
+    name: str
+    path: str | None = None  # absolute, so that a later chdir or a child process finds it
+    format: str = "console"
+    verbosity: int | None = None
+    redact: Mode = Mode.OFF
+
+    @property
+    def is_console(self) -> bool:
+        return self.name in ("stderr", "stdout") and self.format == "console"
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.path}" if self.path else self.name
+
+
+def number_or_text(text: str) -> int | str:
+    """A value typed in a variable or a flag, as a call would pass it."""
+    return int(text) if _INTEGER.fullmatch(text := text.strip()) else text
+
+
+def parse_verbosity(value: object, setting: str = "verbosity") -> int:
+    accepted = f"{setting} must be an integer from -1 to 3"
+    if not isinstance(value, int) or isinstance(value, bool):
+        shown = repr(value) if isinstance(value, str) else type(value).__name__
+        raise TypeError(f"{accepted}, not {shown}")
+    if value < -1:
+        raise ValueError(f"{accepted}, not {value}")
+    return int(value)
+
+
+def parse_code_level(value: object, setting: str = "code_level") -> int | str:
+    accepted = f"{setting} must be a pass's number (from 1) or name, 100, all, or -1 for none"
+    if not isinstance(value, int | str) or isinstance(value, bool):
+        raise TypeError(f"{accepted}, not {type(value).__name__}")
+    level = number_or_text(value) if isinstance(value, str) else int(value)
+    if isinstance(level, str) and _PASS_NAME.fullmatch(level):
+        return ALL_PASSES if level.lower() == ALL_PASSES else level
+    if isinstance(level, int) and (level > 0 or level == -1):
+        return level
+    raise ValueError(f"{accepted}, not {value!r}")
+
+
+def parse_format(value: object, setting: str) -> str:
+    accepted = f"{setting} must be console, json or classic"
+    if not isinstance(value, str):
+        raise TypeError(f"{accepted}, not {type(value).__name__}")
+    if value.strip().lower() not in FORMATS:
+        raise ValueError(f"{accepted}, not {value!r}")
+    return value.strip().lower()
+
+
+_OPTIONS: Final[dict[str, Callable[[object, str], Any]]] = {
+    "verbosity": parse_verbosity,
+    "redact": parse_mode,
+    "format": parse_format,
+}
+# For each sink, the options it takes beside verbosity and redact.
+_SINKS: Final[dict[str, tuple[str, ...]]] = {
+    "stderr": ("format",),
+    "stdout": ("format",),
+    "jsonl": (),
+    "otel": (),
+    "logging": (),
+    "structlog": (),
+}
+
+
+def parse_sinks(value: object, setting: str = "sinks") -> tuple[SinkSpec, ...]:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise TypeError(f"{setting} must be a list of sink strings or one comma-separated string")
+    return tuple(dict.fromkeys(_parse_sink(item, setting) for item in items if item.strip()))
+
+
+def _parse_sink(text: str, setting: str) -> SinkSpec:
+    target, _, query = text.partition("?")
+    name, _, path = (part.strip() for part in target.partition(":"))
+    name = name.lower()
+    if name not in _SINKS:
+        known = "stderr, stdout, jsonl:PATH, otel, logging or structlog"
+        raise ValueError(f"{setting}: a sink is {known}, not {name!r}")
+    if name == "jsonl" and not path:
+        raise ValueError(f"{setting}: jsonl needs a path, as in jsonl:run.jsonl")
+    if name != "jsonl" and path:
+        raise ValueError(f"{setting}: {name} takes no path; options follow a '?'")
+    options, accepted = {}, ("verbosity", "redact", *_SINKS[name])
+    for pair in filter(str.strip, query.split("&")):
+        option, _, given = pair.partition("=")
+        if (option := option.strip().lower()) not in accepted:
+            raise ValueError(f"{setting}: {name} takes {', '.join(accepted)}, not {option!r}")
+        try:
+            options[option] = _OPTIONS[option](number_or_text(given), f"{setting}: {option}")
+        except TypeError as error:  # the type of the setting, a string, is right
+            raise ValueError(str(error)) from None
+    return SinkSpec(name, str(Path(path).expanduser().absolute()) if path else None, **options)
+
+
+PARSERS: Final[dict[str, Callable[[object, str], Any]]] = {
+    "verbosity": parse_verbosity,
+    "code_level": parse_code_level,
+    "sinks": parse_sinks,
+    "redact": parse_mode,
+    "redact_patterns": parse_patterns,
+}
+
+
+def parse(given: Mapping[str, object]) -> dict[str, Any]:
+    """The settings that were given a value, checked."""
+    if unknown := sorted(given.keys() - PARSERS.keys()):
+        raise TypeError(f"{unknown[0]!r} is not a setting; they are {', '.join(PARSERS)}")
+    return {name: PARSERS[name](value, name) for name, value in given.items() if value is not None}

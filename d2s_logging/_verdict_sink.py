@@ -1,0 +1,38 @@
+"""The verdict that `d2s run` ends with."""
+
+import logging
+import os
+import sys
+import threading
+
+from d2s_logging import _launch, _settings
+from d2s_logging._analysis import Analysis
+from d2s_logging._emit import Sink
+from d2s_logging._events import Fields
+from d2s_logging._listing import wants_colour
+from d2s_logging._sinks._files import write_text
+from d2s_logging._sinks._formats import json_fields
+
+
+class Verdict(Sink):
+    """Analyses what a console sink may see, and prints on that sink's stream when it closes."""
+
+    def __init__(self, stream: str) -> None:
+        self._stream, self._analysis = stream, Analysis()
+        self._pid, self._empty = os.getpid(), True
+
+    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+        self._analysis.add(json_fields(record, fields))
+        self._empty = False
+
+    def close(self) -> None:
+        # That nothing was converted is news only from the program itself, and only at its end.
+        exiting = not threading.main_thread().is_alive()
+        last_word = exiting and self._pid == _launch.flags().get("pid")
+        if (
+            self._pid == os.getpid()
+            and _settings.verbosity() >= 0
+            and (last_word or not self._empty)
+        ):
+            stream = getattr(sys, self._stream)
+            write_text(stream, f"\n{self._analysis.verdict(wants_colour(stream)).rstrip()}\n")

@@ -1,0 +1,136 @@
+"""A stand-in for `paddle.jit.dy2static.logging_utils`, name for name, that needs no Paddle."""
+
+import ast as _ast
+import logging as _logging
+import sys as _sys
+from typing import Any as _Any
+from typing import Self as _Self
+
+from d2s_logging import _code, _conversion, _events, _messages, _settings, _setup, _values
+from d2s_logging._setup import get_code_level, get_verbosity, set_code_level, set_verbosity
+
+__all__ = [
+    "CODE_LEVEL_ENV_NAME",
+    "DEFAULT_CODE_LEVEL",
+    "DEFAULT_VERBOSITY",
+    "VERBOSITY_ENV_NAME",
+    "LOG_AllTransformer",
+    "TranslatorLogger",
+    "error",
+    "get_code_level",
+    "get_verbosity",
+    "log",
+    "log_transformed_code",
+    "set_code_level",
+    "set_verbosity",
+    "warn",
+]
+
+VERBOSITY_ENV_NAME = _settings.VARIABLES["verbosity"]
+CODE_LEVEL_ENV_NAME = _settings.VARIABLES["code_level"]
+DEFAULT_VERBOSITY = -1
+DEFAULT_CODE_LEVEL = -1
+LOG_AllTransformer = _events.FINAL_LEVEL
+
+
+def log(level: int, msg: object, *args: object, **kwargs: _Any) -> None:
+    """Log `(Level N) msg` if the verbosity is at least `level`."""
+    if level.__class__ is int and level > _settings.ceiling:
+        return
+    if _TRANSLATOR_LOGGER.has_verbosity(level):
+        _messages.log(level, msg, args, _caller(), kwargs)
+
+
+def warn(msg: object, *args: object, **kwargs: _Any) -> None:
+    """Log a warning, unless the verbosity is -1."""
+    if _settings.verbosity() != -1:
+        _messages.warn(msg, args, _caller(), kwargs)
+
+
+def error(msg: object, *args: object, **kwargs: _Any) -> None:
+    """Log an error, whatever the verbosity."""
+    _messages.error(msg, args, _caller(), kwargs)
+
+
+def log_transformed_code(
+    level: int, ast_node: _ast.AST, transformer_name: str, *args: object, **kwargs: _Any
+) -> None:
+    """Log an `ast` or `gast` tree as code, if the code level is this pass's number or name.
+
+    Under `all` every pass is logged: nothing here knows what the code was before.
+    """
+    _TRANSLATOR_LOGGER.check_level(level)
+    chosen, name = _settings.code_level(), str(transformer_name)
+    if chosen != _values.ALL_PASSES and not _settings.selects(chosen, level, name):
+        return
+    if not isinstance(ast_node, _ast.AST):
+        raise TypeError(f"ast_node must be an ast or gast tree, not {type(ast_node).__name__}")
+    reporter = _conversion.current() or _conversion.Reporter(None, _caller(), limited=False)
+    reporter.code_after(level, name, ast_node)
+
+
+def _caller() -> _code.Site:
+    frame = _sys._getframe(2)
+    return _code.Site(_code.name_of(frame.f_code), frame.f_code.co_filename, frame.f_lineno)
+
+
+def _echo_switch(name: str) -> property:
+    def write(self: object, on: bool | None) -> None:
+        _settings.update(_settings.called, {name: _setup.check_switch(on)})
+
+    return property(lambda self: _settings.called.get(name, False), write)
+
+
+class TranslatorLogger:
+    """The module's functions and settings as one object. There is only one."""
+
+    _instance: _Any = None
+    logger_name = "Dynamic-to-Static"
+
+    def __new__(cls) -> _Self:
+        cls._instance = cls._instance or super().__new__(cls)
+        instance: _Self = cls._instance
+        return instance
+
+    @property
+    def logger(self) -> _logging.Logger:
+        return _settings.logger
+
+    @property
+    def verbosity_level(self) -> int:
+        return get_verbosity()
+
+    @verbosity_level.setter
+    def verbosity_level(self, level: int | None) -> None:
+        set_verbosity(level, self.need_to_echo_log_to_stdout)
+
+    @property
+    def transformed_code_level(self) -> int | str:
+        return get_code_level()
+
+    @transformed_code_level.setter
+    def transformed_code_level(self, level: int | str | None) -> None:
+        set_code_level(level, self.need_to_echo_code_to_stdout)
+
+    need_to_echo_log_to_stdout = _echo_switch("logs_to_stdout")
+    need_to_echo_code_to_stdout = _echo_switch("code_to_stdout")
+
+    def check_level(self, level: int | None) -> int | None:
+        if level is not None and not isinstance(level, int):
+            raise TypeError(f"Level is not an integer: {level}")
+        return level
+
+    def has_verbosity(self, level: int) -> bool:
+        self.check_level(level)
+        return _settings.verbosity() >= level
+
+    def has_code_level(self, level: int) -> bool:
+        return get_code_level() in (self.check_level(level), _values.ALL_PASSES)
+
+    log = staticmethod(log)
+    warn = staticmethod(warn)
+    error = staticmethod(error)
+    log_transformed_code = staticmethod(log_transformed_code)
+
+
+_TRANSLATOR_LOGGER = TranslatorLogger()

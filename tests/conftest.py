@@ -1,0 +1,48 @@
+"""Every test starts and ends with the package inactive, in a folder of its own."""
+
+import logging
+import os
+
+import pytest
+from support import check_record, python, read_log
+
+import d2s_logging
+from d2s_logging import _setup
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.startswith(("D2S_", "_D2S_", "TRANSLATOR_", "OTEL_", "RANK", "NO_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("_D2S_STRICT", "1")
+    monkeypatch.chdir(tmp_path)
+    yield
+    d2s_logging.shutdown()
+    logger = logging.getLogger("d2s")
+    logger.handlers, logger.filters, logger.propagate, logger.disabled = [], [], True, False
+    logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def records():
+    """The records of this process, at verbosity 2, shaped like JSON lines."""
+    seen = []
+    with _setup.capture(seen.append):
+        yield seen
+    for record in seen:
+        check_record(record)
+
+
+@pytest.fixture
+def logged(tmp_path):
+    """Runs source text as `program.py` under `d2s run`, and gives its records."""
+
+    def run(source, *flags, status=0, **variables):
+        log = tmp_path / "logged.jsonl"
+        log.unlink(missing_ok=True)
+        flags = ["-v", "2", "--sink", f"jsonl:{log}", *flags]
+        python(source, run=flags, status=status, **variables)
+        return read_log(log)
+
+    return run
