@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Collection
 from typing import Any, Final
 
-from d2s_logging._events import KEYS, Aspect, Fields, Key, Language
+from d2s_logging._events import KEYS, Aspect, Event, Fields, Key, Language
 from d2s_logging._redaction._literals import strip_literals, strip_numbers
+from d2s_logging._redaction._memory import Memory
 from d2s_logging._redaction._names import Credential, Level, credential
 from d2s_logging._redaction._policy import Mode, Policy
 from d2s_logging._redaction._spans import BLANK, marker
-from d2s_logging._redaction._text import TooLargeError, mask_secrets, mask_values, memory
+from d2s_logging._redaction._text import TooLargeError, mask_secrets, memory
 from d2s_logging._redaction._values import is_secret
 
 _NAMES: Final = frozenset(
@@ -53,7 +54,8 @@ class _Redaction:
     __slots__ = ("count", "fields", "hidden", "mode", "patterns")
 
     def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str]) -> None:
-        self.fields, self.patterns, self.hidden = fields, policy.patterns, hidden
+        self.fields, self.patterns = fields, policy.patterns
+        self.hidden = Memory((str(value), "value") for value in hidden) if hidden else None
         self.mode, self.count = policy.mode, 0
 
     def run(self) -> Fields:
@@ -95,7 +97,7 @@ class _Redaction:
         if key in _CHANGES and self.fields.get(Key.CHANGE_ASPECT, Aspect.VALUE) != Aspect.VALUE:
             return self._name(value)
         if self.mode >= _LITERALS:
-            raise _Withheld
+            return self._strictly(key, value)
         if key in _PROSE:
             return self._text(value)
         if key in _CHANGES:
@@ -114,8 +116,7 @@ class _Redaction:
         return value
 
     def _text(self, text: str) -> str:
-        text = self._counted(mask_secrets(text, self.patterns))
-        return self._counted(mask_values(text, self.hidden)) if self.hidden else text
+        return self._counted(mask_secrets(text, self.patterns, False, self.hidden))
 
     def _code(self, code: str, out: Fields) -> None:
         graph = self.fields.get(Key.CODE_LANGUAGE) == Language.GRAPH
@@ -131,14 +132,23 @@ class _Redaction:
         if self.mode == _SOURCE:
             raise _Withheld
 
-    def _message(self, text: str) -> str:
-        if text == BLANK:
-            return text
-        if self.mode == _SOURCE:
-            raise _Withheld
+    def _strictly(self, key: str, value: Any) -> str:
+        """Under `literals` and `source`, where prose can quote a value with no quotes round it."""
+        if isinstance(value, str) and value == BLANK:
+            return value
+        own_words = key == Key.REASON_TEXT and self.fields.get(Key.EVENT) == Event.DROPPED
+        if own_words and self.mode == _LITERALS:
+            return self._counted(strip_literals(self._text(value)))
+        raise _Withheld
+
+    def _message(self, message: Any) -> Any:
         if self.mode == _SECRETS:
-            return self._text(text)
-        template = self.fields.get(Key.MESSAGE_TEMPLATE, text)
+            return self._bound(message, credential(""))
+        if self.mode == _SOURCE:
+            return self._strictly(Key.MESSAGE, message)
+        if isinstance(message, dict):
+            message = message.get("event", BLANK)
+        template = self.fields.get(Key.MESSAGE_TEMPLATE, message)
         return self._counted(strip_literals(self._text(template)))
 
     def _argument(self, value: Any) -> Any:
@@ -151,20 +161,29 @@ class _Redaction:
         """A value of the application's, under a name that may be a credential's."""
         if isinstance(value, dict):
             inherited = name._replace(level=min(name.level, Level.MEDIUM))
-            return {
-                self._name(key): self._bound(item, max(credential(str(key)), inherited))
+            pairs = [
+                (self._name(key), self._bound(item, max(credential(str(key)), inherited)))
                 for key, item in value.items()
-            }
+            ]
+            return dict(pairs)
         if isinstance(value, list | tuple):
-            items = [self._bound(item, name) for item in value]
+            count, items = self.count, [self._bound(item, name) for item in value]
+            if count == self.count:
+                return value
             return items if isinstance(value, list) else tuple(items)
         if value is None or isinstance(value, bool | float):
             return value
-        text = value if isinstance(value, str) else str(value)
-        counter = isinstance(value, int) and (name.level < Level.STRONG or len(text) < 4)
-        if name.level and not counter and is_secret(text, name.level):
-            memory.learn([(text, name.kind)])
+        if isinstance(value, int) and (name.level < Level.STRONG or value < 1000):
+            return value if not self.patterns else self._object(value)
+        if name.level and is_secret(str(value), name.level):
+            memory.learn([(str(value), name.kind)])
             self.count += 1
             return marker(name.kind)
-        cleaned = self._text(text)
-        return value if cleaned == text else cleaned
+        return self._text(value) if isinstance(value, str) else self._object(value)
+
+    def _object(self, value: object) -> object:
+        """An object stays itself unless a formatter would show a secret in it."""
+        for text in dict.fromkeys([repr(value), str(value)]):
+            if (cleaned := self._text(text)) != text:
+                return cleaned
+        return value

@@ -12,6 +12,7 @@ from d2s_logging._redaction._spans import BLANK
 
 _OPENER: Final = re.compile(r"""(?P<quote>\"\"\"|'''|"|')|#[^\r\n]*""")
 _BODY: Final = {quote: re.compile(body + quote) for quote, body in BODIES.items()}
+_CONTRACTION: Final = re.compile(r"(?<=[A-Za-z])'(?:t|s|d|m|re|ve|ll)(?=[ .,:])")
 _WORD_BEFORE: Final = re.compile(r"\w*$")
 _WORD_AFTER: Final = re.compile(r"\w*+(?![\"'])|")
 _PREFIXES: Final = frozenset(["", "r", "u", "b", "br", "rb", "f", "fr", "rf", "t", "tr", "rt"])
@@ -33,7 +34,7 @@ def strip_literals(text: str) -> tuple[str, int]:
     parts: list[str] = []
     done = count = 0
     first: tuple[int, int, int] | None = None  # the state before this line's first string
-    while opener := _OPENER.search(text, done):
+    while opener := _next_opener(text, done):
         start, quote = opener.start(), opener["quote"]
         if first is None or _NEWLINE.search(text, done, start):
             first = (len(parts), done, count)
@@ -52,7 +53,7 @@ def strip_literals(text: str) -> tuple[str, int]:
             spans_lines = len(quote) == 3 or _is_formatted(_prefix(text, start))
             rest = None if spans_lines else _REST_OF_LINE.match(text, start)
             end = len(text) if not rest or re.search("'''|\"\"\"", rest[0]) else rest.end()
-            start = (_OPENER.search(text, done) or opener).start()
+            start = (_next_opener(text, done) or opener).start()
             blank = BLANK + "".join(_NEWLINE.findall(text, start, end))
         parts += [text[done:start], blank]
         count += blank != text[start:end]
@@ -63,6 +64,19 @@ def strip_literals(text: str) -> tuple[str, int]:
 def strip_numbers(text: str) -> tuple[str, int]:
     """For a graph, where a constant may be an argument's value or a tensor's element."""
     return _NUMBER.subn("...", text)
+
+
+def _next_opener(text: str, at: int) -> re.Match[str] | None:
+    """The next quote or comment sign that isn't the apostrophe of a word such as "can't"."""
+    while (opener := _OPENER.search(text, at)) and _CONTRACTION.match(text, opener.start()):
+        if _may_open(_prefix(text, opener.start())):
+            break
+        at = opener.end()
+    return opener
+
+
+def _may_open(word: str) -> bool:
+    return word.lower() in _PREFIXES or keyword.iskeyword(word) or word in ("case", "match")
 
 
 def _blank(body: str, quote: str) -> str:
@@ -88,11 +102,7 @@ def _is_formatted(prefix: str) -> bool:
 def _string_end(text: str, start: int, quote: str) -> int:
     """Where the string that opens here ends, or 0 if Python wouldn't take it for one."""
     prefix = _prefix(text, start) if text[start - 1 : start].isalnum() else ""
-    if (
-        prefix.lower() not in _PREFIXES
-        and not keyword.iskeyword(prefix)
-        and prefix not in ("case", "match")
-    ):
+    if not _may_open(prefix):
         return 0
     if _is_formatted(prefix):
         end = _formatted_end(text, start + len(quote), quote)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from d2s_logging._redaction._lexer import Source, unescape
-from d2s_logging._redaction._spans import Span
+from d2s_logging._redaction._spans import Span, outside_markers
 
 _CAPACITY: Final = 8192  # spellings; the oldest go first
 _LONGEST: Final = 512  # a longer secret is kept as its lines, or as runs of this length
@@ -49,11 +49,16 @@ class Memory:
         self._index = (0, [], {})
         self.version = next(_versions)
 
-    def find(self, source: Source, *, words: bool = True) -> Iterator[Span]:
+    def find(self, source: Source, *, words: bool = True) -> Iterable[Span]:
         """Where the values stand. Without `words`, one that could be a word must be in quotes."""
-        for start, spelling, kind in self._occurrences(source.text) if self._kinds else ():
-            if _stands_alone(source, start, spelling, words):
-                yield start, start + len(spelling), kind
+        if not self._kinds:
+            return ()
+        spans = [
+            (start, start + len(spelling), kind)
+            for start, spelling, kind in self._occurrences(source.text)
+            if _stands_alone(source, start, spelling, words)
+        ]
+        return outside_markers(source.text, spans) if spans else ()
 
     def _occurrences(self, text: str) -> Iterator[tuple[int, str, str]]:
         version, newest, by_word = self._index
@@ -82,7 +87,7 @@ def _spellings(value: str) -> set[str]:
     found = set()
     for whole in {value, unescape(value)}:
         lines = [line.strip() for line in whole.splitlines()]
-        for line in lines if len(lines) > 1 else [whole.strip()]:
+        for line in lines if len(lines) > 1 else {whole, whole.strip()}:
             if len(lines) > 1 and (len(line) < 4 or line.startswith("-----")):
                 continue
             for at in range(0, min(len(line), 64 * _LONGEST), _LONGEST):

@@ -45,7 +45,7 @@ COMMANDS: Final = {
         ("redis", rf"""-cli{_WITHIN}[ "']-a{_GAP}"""),
         ("curl", rf"""{_WITHIN}[ "'](?:-u|--user){_GAP}?\\?["']?[\w.@-]*:"""),
         ("IDENTIFIED", r"(?: WITH \w+)? BY "),
-        ("identified", r"(?: with \w+)? by (?=\\?')"),
+        ("identified", r"(?<=['%@] identified)(?: with \w+)? by "),
         ("requirepass", " "),
         ("wandb", " login (?:--relogin )?"),
     ]

@@ -47,8 +47,7 @@ def find_secrets(
     if random and _shapes.random_strings in clues:
         spans += _shapes.random_strings(source)
     spans += _matches(text, patterns)
-    if "[REDACTED" in text:
-        spans = list(outside_markers(text, spans))
+    spans = list(outside_markers(text, spans))
     found = [
         (text[start:end], kind) for start, end, kind in spans if kind not in ("email", "pattern")
     ]

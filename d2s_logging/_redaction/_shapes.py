@@ -168,8 +168,9 @@ def _is_random(source: Source, start: int, end: int) -> bool:
     if _LINK.search(line) or _NOT_SECRET.search(line[-60:]):
         return False
     if digits and not digits[1]:
-        near = source.lower[max(0, start - 200) : end + 60]
-        return "://" not in near and not _NOT_SECRET.search(near)
+        near = source.lower[max(0, start - 200) : end + 200]
+        in_table = len(re.findall("[0-9a-f]{32,}", near)) > 1 and "= " not in line
+        return not (in_table or "://" in near or _NOT_SECRET.search(near))
     return not (source.is_python and source.region(start) is None and value.isidentifier())
 
 

@@ -1,7 +1,7 @@
 """Redact one text."""
 
 import functools
-from collections.abc import Collection
+
 from typing import Final
 
 from d2s_logging._redaction._lexer import Source
@@ -9,7 +9,7 @@ from d2s_logging._redaction._literals import strip_literals
 from d2s_logging._redaction._memory import Memory
 from d2s_logging._redaction._policy import Mode, Patterns, Policy, parse_mode
 from d2s_logging._redaction._secrets import find_secrets, forget_words
-from d2s_logging._redaction._spans import BLANK, marker, mask, outside_markers
+from d2s_logging._redaction._spans import BLANK, marker, mask
 
 MAX_SIZE: Final = 16_000_000  # characters
 _CACHED_SIZE: Final = 2000
@@ -62,10 +62,12 @@ def forget() -> None:
     forget_words()
 
 
-def mask_secrets(text: str, patterns: Patterns, is_name: bool = False) -> tuple[str, int]:
-    """The text without its own secrets or remembered ones, and how many went."""
-    if len(text) > _CACHED_SIZE:
-        return _mask_secrets(text, patterns, memory, is_name)
+def mask_secrets(
+    text: str, patterns: Patterns, is_name: bool = False, hidden: Memory | None = None
+) -> tuple[str, int]:
+    """The text without its own secrets, remembered ones or hidden ones, and how many went."""
+    if hidden or len(text) > _CACHED_SIZE:
+        return _mask_secrets(text, patterns, memory, is_name, hidden)
     return _cached(text, patterns, is_name, memory.version)
 
 
@@ -75,7 +77,11 @@ def _cached(text: str, patterns: Patterns, is_name: bool, version: int) -> tuple
 
 
 def _mask_secrets(
-    text: str, patterns: Patterns, known: Memory, is_name: bool = False
+    text: str,
+    patterns: Patterns,
+    known: Memory,
+    is_name: bool = False,
+    hidden: Memory | None = None,
 ) -> tuple[str, int]:
     if len(text) > MAX_SIZE:
         raise TooLargeError
@@ -83,12 +89,7 @@ def _mask_secrets(
     spans, found = find_secrets(source, patterns, random=not is_name)
     if found:
         known.learn(found)
-    if known.version:
-        spans += outside_markers(text, known.find(source, words=not is_name))
+    spans += known.find(source, words=not is_name)
+    if hidden:
+        spans += hidden.find(source)
     return mask(text, spans) if spans else (text, 0)
-
-
-def mask_values(text: str, values: Collection[str]) -> tuple[str, int]:
-    """The text without these run-time strings, however they are escaped."""
-    known = Memory((value, "value") for value in values)
-    return mask(text, outside_markers(text, known.find(Source(text))))

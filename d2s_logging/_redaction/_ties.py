@@ -22,7 +22,7 @@ _TIE: Final = re.compile(
         (?P<assigned>[:+?]?=>?|＝|<-|->|or(?=[ ]["'])|%3[Dd])
       | (?P<colon>[:：]) | (?P<comma>,) | (?P<call>\() | (?P<tag>>(?=[^\s<]{{1,200}}</))
       | (?P<said>(?:(?:for|of)[ ][\w .@-]{{1,40}}?[ ]?)?
-          (?:(?:is|was|(?:set|changed|reset)[ ]to|to|ist|est|es)\b:?|(?<=\w)[:=](?=[ ]))
+          (?:(?:is|was|(?:set|changed|reset)[ ]to|ist|est|es)\b:?|(?<=\w)[:=](?=[ ]))
           |[^\W\x00-\x7f]{{0,4}}?[是为為は은는:：][:：]?)
       | (?<=[ \t])(?P<spaced>) | (?<=[^\x00-\x7f])(?P<joined>)(?=[A-Za-z0-9])
     )[ \t]*+""",

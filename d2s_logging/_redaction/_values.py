@@ -15,6 +15,7 @@ _PAIRS: Final = frozenset(row[0] + letter for row in _FOLLOWERS.split() for lett
 
 _CHUNK: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _HEX: Final = re.compile(r"(?=[a-fA-F-]*+[0-9])(?=[0-9-]*+[a-fA-F])[0-9a-fA-F-]{16,}")
+_NUMBER: Final = re.compile(r"[\d.+-]+(?:[eE][+-]?\d{1,3})?[A-Za-z]{0,3}")
 _PLACEHOLDER: Final = re.compile(
     r"""\s*(?:
         (?i:none|null|nil|true|false|n/a|todo|unset|undefined|redacted|bearer|basic|\.\.\.|…)
@@ -25,14 +26,17 @@ _PLACEHOLDER: Final = re.compile(
     re.X,
 )
 _PLACE: Final = re.compile(
-    r"(?:~|\.{0,2}|[A-Z]:)[/\\][\w./\\ -]*|\w+://[^@]*"
+    r"(?:~|\.{0,2}|[A-Z]:)[/\\][\w./\\ *-]*|\w+://[^@]*"
     r"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|crt|p12|env|cfg|ini|toml|py|pth?|pkl)"
 )
-_ORDINARY: Final = re.compile(
-    r"[^\W\d]+|[A-Za-z]+-[A-Za-z]+|[\d.,e+-]{1,7}|[a-z_]\w*(?:[./:]\w+)+|[<\[(#▁Ġ].*[^\d]|.*\s.*"
-    r"|[a-z]+\d?(?:_[a-z]+\d?|_\d)*",
-    re.S,
+# Words with digits or a symbol, or three with hyphens. Not `layer_1`, `g2sum` or `a.b`.
+_MADE_UP: Final = re.compile(
+    r"(?=.*?(?:\d\d|\d$|[!@#$%^&*+]|-[^-]+-|(?:\d[A-Za-z]+){2}|(?:[A-Z][a-z]{2,}){3}))"
+    r"(?![a-z]+\d?(?:_[a-z]+\d?|_\d)*$|[a-z_]\w*(?:[./:]\w+)+$|[\d.,e+-]{1,7}$)"
+    r"[A-Za-z0-9][\w!@#$%^&*+=?/.~-]{5,}",
+    re.A,
 )
+_SELF_DESCRIBED: Final = re.compile(r"(?i)(?:my|super|top|very)[-_]?secret|s3cr|p[a@4]ssw0")
 _PASSWORD: Final = re.compile(
     r"(?=[^a-z]*+[a-z])(?=\D*+\d)(?=[\w.-]*+[!@#$&*])[A-Za-z0-9][\w!@#$%^&*.?-]{7,64}"
 )
@@ -47,13 +51,10 @@ def is_secret(value: str, level: Level) -> bool:
         return "://" not in value and looks_random(value, 20)
     if level == Level.STRONG:
         return True
-    if level == Level.MEDIUM and len(value) >= 6:
-        if not _ORDINARY.fullmatch(value):
-            return True
-        if " " not in value and len(value) >= 10 and credential(value) == (Level.STRONG, "secret"):
-            return True
     if " " in value:
         return False
+    if level == Level.MEDIUM and (_MADE_UP.fullmatch(value) or _SELF_DESCRIBED.search(value)):
+        return True
     return bool(_HEX.fullmatch(value) or _PASSWORD.fullmatch(value)) or looks_random(value, 12)
 
 
@@ -70,7 +71,7 @@ def looks_random(value: str, length: int) -> bool:
     chunks = _CHUNK.findall(value[:400])
     total = sum(map(len, chunks))
     letters = [chunk.lower() for chunk in chunks if not chunk.isdigit()]
-    if total < length or not letters or len(set(value)) < 8:
+    if total < length or not letters or _NUMBER.fullmatch(value) or len(set(value)) < 8:
         return False
     separators = min(len(value), 400) - total
     if separators * 5 > total:
