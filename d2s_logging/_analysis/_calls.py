@@ -38,7 +38,13 @@ class Calls:
     def __init__(self, records: Iterable[Fields]) -> None:
         self._by_caller: dict[str | None, list[Call]] = defaultdict(list)
         self.by_callee: dict[str, list[Call]] = defaultdict(list)
-        for event, name, caller, file, line, reason in dict.fromkeys(map(identity, records)):
+        found = dict.fromkeys(map(identity, records))
+        for event, name, caller, file, line, reason in found:
+            if (
+                event == Event.SKIPPED
+                and (Event.FALLBACK, name, caller, file, line, reason) in found
+            ):
+                continue  # one decision, logged as both
             call = Call(name, caller, file, line, DECISIONS[event], reason)
             self._by_caller[caller].append(call)
             self.by_callee[name].append(call)

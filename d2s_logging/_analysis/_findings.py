@@ -91,7 +91,10 @@ class Finding:
     @property
     def title(self) -> str:
         """What follows the kind: `for helper in Net.forward`."""
-        parts = [("for", self.callable), ("in", self.function)]
+        parts = [
+            ("for", self.callable),
+            ("of" if self.kind == "recompile" else "in", self.function),
+        ]
         return " ".join(f"{word} {name}" for word, name in parts if name)
 
     @property

@@ -13,7 +13,12 @@ _NAMES_PER_FINDING: Final = 20
 _SOURCE_CHARACTERS_PER_NAME: Final = 150
 _SOURCE_OVERHEAD: Final = 300
 _OCCURRENCES_EXPLAINED: Final = 20
+_MOST_PROCESSES: Final = 50_000
 _WARNINGS: Final = frozenset(["WARNING", "ERROR", "CRITICAL"])
+
+
+class TooManyProcesses(Exception):
+    """Each process has a tally, so memory is bounded only if their number is."""
 
 
 class Analysis:
@@ -71,6 +76,8 @@ class Analysis:
         return _text.brief(self.runs(), colour)
 
     def _begin(self, process: tuple[Any, Any, Any], fields: Fields) -> Tally:
+        if len(self._tallies) == _MOST_PROCESSES:
+            raise TooManyProcesses(f"More than {_MOST_PROCESSES:,} processes wrote these records.")
         get = typed(fields).get
         tally = self._tallies[process] = Tally(process[0], get(Key.RANK), get(Key.TIMESTAMP))
         return tally

@@ -130,7 +130,7 @@ def heading(item: Finding, run: Run, colour: bool) -> str:
 
 def extent(item: Finding, run: Run) -> str:
     """How often, and on which ranks: `3 times, only rank 2`."""
-    parts = ["once" if item.count == 1 else f"{item.count:,} times"]
+    parts = [{1: "once", 2: "twice"}.get(item.count, f"{item.count:,} times")]
     if item.ranks and run.ranks[1:]:
         parts.append(
             "all ranks" if item.ranks == run.ranks else f"only {_phrases.ranks(item.ranks)}"

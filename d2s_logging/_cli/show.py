@@ -15,6 +15,7 @@ from d2s_logging._analysis._archive import Archive
 from d2s_logging._analysis._phrases import counted
 from d2s_logging._analysis._reader import LogError, Reader
 from d2s_logging._analysis._story import Story, stories
+from d2s_logging._analysis._stream import TooManyProcesses
 from d2s_logging._analysis._verdict import Run, setting
 from d2s_logging._listing import diff, wants_colour
 
@@ -54,7 +55,10 @@ class Result:
 def analyse(logs: Sequence[str], archive: Archive | None) -> Result:
     analysis = Analysis(_ROOM)
     with reading(logs) as reader:
-        analysis.extend(reader if archive is None else archive.watch(reader))
+        try:
+            analysis.extend(reader if archive is None else archive.watch(reader))
+        except TooManyProcesses as error:
+            raise Unreadable(f"{error} Read fewer runs at a time.") from error
     notes = reader.notes
     if analysis.malformed:
         notes.append(f"Skipped {counted(analysis.malformed, 'record')} with a bad or missing key.")

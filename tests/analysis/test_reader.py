@@ -141,6 +141,11 @@ def test_an_unreadable_log_gets_its_cause_and_status_2(tmp_path, command, conten
     assert not page.exists()
 
 
+def test_a_log_of_too_many_processes_is_refused(tmp_path):
+    lines = ({Key.SCHEMA: 1, Key.EVENT: Event.CACHE_HIT, Key.PID: pid} for pid in range(50_001))
+    assert "than 50,000 processes" in d2s("show", write(tmp_path / "run.jsonl", lines), status=2)
+
+
 def test_a_folder_is_not_a_log(tmp_path):
     assert "Is a directory" in d2s("show", tmp_path, status=2)
 

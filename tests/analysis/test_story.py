@@ -18,7 +18,7 @@ def test_a_story_has_the_source_the_tree_of_callees_and_a_diff_for_each_change(t
         "     11 |     y = helper(x)  # the first step",
         ">    12 |     if y.sum() > 0:",
     ]
-    assert (a_break[:8], a_recompile[:12]) == ("break in", "recompile in")
+    assert (a_break[:8], a_recompile[:12]) == ("break in", "recompile of")
     assert calls.splitlines() == [
         "Calls",
         "  ├─ helper  converted  model.py:11",
@@ -97,6 +97,11 @@ def test_functions_of_one_name_in_two_files_each_have_their_own_story(tmp_path):
     assert [item["line"] for item in first["findings"] if item["kind"] == "break"] == [12]
     assert (second["source"], second["calls"]) == ("twin", [])
     assert second["findings"][0]["line_text"] == "twin"
+
+
+def test_a_skip_that_is_also_a_fallback_is_one_call(tmp_path):
+    both = [record(event, callee="g", reason="lambda") for event in (Event.SKIPPED, Event.FALLBACK)]
+    assert [call["decision"] for call in story_of(tmp_path, both)["calls"]] == ["fallback"]
 
 
 def test_a_recursive_function_is_opened_once(tmp_path):

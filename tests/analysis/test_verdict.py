@@ -23,7 +23,7 @@ def test_show_opens_with_the_verdict_and_lists_each_finding_once(tmp_path):
         "   cause: the condition is a tensor",
         f"    hint: {HINTS['data_dependent_branch']}",
         "",
-        "recompile in Net.forward (shape_changed), once",
+        "recompile of Net.forward (shape_changed), once",
         "       at /srv/app/model.py:40",
         "   cause: argument x: shape [3] → [5]",
         f"    hint: {HINTS['shape_changed']}",
