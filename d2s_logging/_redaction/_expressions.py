@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from d2s_logging._redaction._lexer import STRING
-from d2s_logging._redaction._names import Level
+from d2s_logging._redaction._names import Level, credential
 
 # Within another string, as in JSON inside JSON, a literal's own quotes are escaped.
 LITERAL: Final = (
@@ -17,14 +17,15 @@ _TOKEN: Final = re.compile(
     rf"(?:[ \t]|\\\r?\n|#[^\r\n]*)*+(?:{LITERAL}|(?P<word>\w++(?:\.\w++)*+)|(?P<sign>[=!]=|[\s\S]))"
 )
 _FIELD: Final = re.compile(r"\{\{|\}\}|(\{(?:[^{}]++|\{[^{}]*+\})*+\}?|^[^{}]*+\}(?!\}))")
-_SLOT: Final = re.compile(r"(\{\w*\}|%(?:\(\w+\))?[sd])")
+SLOT: Final = re.compile(r"(\{\w*\}|%(?:\(\w+\))?[sd])")
 _FORMATTED: Final = re.compile(r"\s*(?:%|\.format\b)")
 _AFTER: Final = re.compile(r"\s*(\.join\b|:|=(?!=)|\(|\[|)")
-_MAX_TOKENS: Final = 400
+_MAX_TOKENS: Final = 1000
+_MAX_DEPTH: Final = 6
 
 _JOINERS: Final = frozenset(["join", "format", "concat", "bytes", "bytearray"])
 _WRAPPER: Final = re.compile(
-    r"(?i)str|ld|secret.*|\w*\d\ddecode|fromhex|unhexlify|unquote|reversed"
+    r"(?i)str|ld|literal|secret.*|\w*\d\ddecode|fromhex|unhexlify|unquote|reversed"
 )
 _LOOKUP: Final = re.compile(r"(?i)get|getenv|pop|setdefault|env|config|getattr|get_?\w*env\w*")
 _NO_VALUE: Final = re.compile(r"(?i)encode|decode|open|input|getpass|prompt|[lr]?strip|split|path")
@@ -65,6 +66,8 @@ def values(text: str, at: int, limit: int, level: Level, *, compared: bool = Fal
         if len(stack) == 1 and _ends(word or sign, previous, top, compared):
             break
         if sign in ("(", "[", "{"):
+            if len(stack) > _MAX_DEPTH:
+                break
             stack.append(_open(sign, previous, top))
         elif sign in (")", "]", "}"):
             stack.pop()
@@ -74,7 +77,10 @@ def values(text: str, at: int, limit: int, level: Level, *, compared: bool = Fal
             found.append(Value(top.level))
         elif sign is None and not top.in_condition:
             after = _following(text, at, limit)
-            if word and after == "=" and len(stack) > 1:  # a keyword argument
+            if word and after == "=" and len(stack) == 1:  # one more target
+                if credential(word).level >= level:
+                    break  # it is read for its own name
+            elif word and after == "=":  # a keyword argument
                 outer = stack[-2].level
                 top.level = outer if word in ("default", "value") else min(top.level, Level.WEAK)
             elif top.level and after != ".join" and not (after == ":" and len(stack) > 1):
@@ -117,7 +123,7 @@ def _open(sign: str, previous: str, top: _Bracket) -> _Bracket:
     if not applied:
         return _Bracket(level, level, top.joins or previous == "%")
     callee = previous.rpartition(".")[2]
-    if sign == "[" or _NO_VALUE.fullmatch(callee):
+    if (sign == "[" and callee != "Literal") or _NO_VALUE.fullmatch(callee):
         return _Bracket(Level.NONE, Level.NONE)
     if callee in _JOINERS or _WRAPPER.fullmatch(callee):
         return _Bracket(level, level if callee in ("join", "format") else lower, callee in _JOINERS)
@@ -148,7 +154,7 @@ def pieces(literal: re.Match[str]) -> Iterator[Piece]:
     width = 3 if text.startswith(text[start] * 3, start, end) else 1
     formatted = _FORMATTED.match(text, end, end + 20)
     start, end = start + width, end - width
-    fields = _FIELD if "f" in literal["prefix"].lower() else _SLOT if formatted else None
+    fields = _FIELD if "f" in literal["prefix"].lower() else SLOT if formatted else None
     base = start
     for match in fields.finditer(text[start:end]) if fields else ():
         if match[1]:

@@ -25,7 +25,8 @@ _REGION: Final = re.compile(
     rf"""{_TRIPLE}|"({BODIES['"']})"|'{_OPENS}({BODIES["'"]})'|#([^\r\n]*)|\\[\s\S]"""
 )
 _PYTHON: Final = re.compile(
-    r"^[ \t]*+(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from [\w.]+ import |return\b)", re.M
+    r"^[ \t]*+(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from [\w.]+ import |return\b|self\.)",
+    re.M,
 )
 _ESCAPE: Final = re.compile(
     r"""\\(?:\r?\n|[\\'"abfnrtv]|[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}"""
@@ -71,10 +72,13 @@ class Source:
         tripled = quote != "#" and self.text.startswith(quote * 3, end)
         return Region(start, end, quote * 3 if tripled else quote)
 
-    def line_start(self, at: int, reach: int = 200) -> int:
-        """Where the line starts, looking back only so far, since a line can be huge."""
-        floor = max(0, at - reach)
-        return self.text.rfind("\n", floor, at) + 1 or floor
+    def lead(self, at: int) -> str:
+        """What stands before an offset on its line, as far back as matters: a line can be huge."""
+        return self.text[max(0, at - 200) : at].rpartition("\n")[2]
+
+    def skip_space(self, at: int) -> int:
+        ahead = self.text[at : at + 200]
+        return at + len(ahead) - len(ahead.lstrip())
 
 
 def unescape(body: str) -> str:

@@ -120,8 +120,9 @@ def _stands_alone(source: Source, start: int, spelling: str, words: bool) -> boo
     common = _COMMON.fullmatch(spelling) is not None
     if len(spelling) < 6 or (common and not words and len(spelling) < 16):
         return False
-    if source.is_python and source.region(start) is None:
-        if common or before in (".", "_") or after[:1] in ("(", "=", "_", ".") or after == " =":
+    if (common or source.is_python) and source.region(start) is None:
+        in_name = before in (".", "_") or after[:1] in ("(", "=", "_") or after == " ="
+        if in_name or (common and source.is_python):
             return False
     if common or len(spelling) < 8:
         escaped = text[start - 2 : start - 1] == "\\"

@@ -18,6 +18,9 @@ class Credential(NamedTuple):
     level: Level
     kind: str
 
+    def at_most(self, level: Level) -> "Credential":
+        return Credential(min(self.level, level), self.kind)
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -54,15 +57,28 @@ _WHOLE: Final = {
     ]
     for word in words.split()
 }
-_ENDINGS: Final = ("token", "key", "pwd", "pass")  # as in `hftoken`
-_JOINED: Final = {("pass", "word"), ("pass", "phrase"), ("pass", "code"), ("mi", "ma")}
+_ENDINGS: Final = ("token", "key", "pwd", "pass", "pw")  # as in `hftoken`
+_JOINED: Final = {
+    **{("pass", word): "password" for word in ("word", "phrase", "code")},
+    **{(word, "phrase"): "passphrase" for word in ("seed", "recovery", "backup")},
+    **{
+        (word, "code"): "passcode"
+        for word in _words("access unlock security verification recovery mfa")
+    },
+    ("mi", "ma"): "mima",
+    ("mat", "khau"): "matkhau",
+}
+_JOINING: Final = _words("phrase access unlock security verification recovery mfa mi khau")
 
 # Before `key`, `token` or `pass`, these settle the matter one way or the other.
 _SECURITY: Final = _words("""api access secret private priv auth oauth app client consumer account
     master signing encryption encrypt decryption crypto aes rsa ssh gpg hmac jwt license licence
     subscription admin root user db database mysql pg postgres redis mongo smtp mail email ftp
     proxy login bearer refresh security session bot service deploy personal csrf sas shared hf
-    github gh gitlab slack openai wandb aws azure application developer webhook vault wifi""")
+    github gh gitlab slack openai wandb aws azure application developer webhook vault wifi
+    keystore store truststore sudo ldap bind sql ssl tls cert kaggle comet neptune mlflow clearml
+    anthropic claude gemini google cohere deepseek dashscope qianfan ernie zhipu baidu aliyun oss
+    bos cos tencent stripe twilio sendgrid pypi npm docker telegram discord huggingface""")
 _MODELLING: Final = _words("""pad padding eos bos unk sep cls mask start end stop special next last
     first prev new cur current image img video audio text input output label target source src tgt
     cache sort group dict state param weight layer model data config metric loss feature node
@@ -74,9 +90,12 @@ _ABOUT: Final = _words("""file filename path dir url uri endpoint name names env
     prompt hint type length len size count min max policy pattern regex format header prefix
     required enabled error message msg mode method provider manager helper arn version expiry ttl
     timeout scope scopes column param strength reset text_field 文件 路径 长度 错误 提示""")
-_NEUTRAL: Final = _words("""s str string value val text bytes raw plain b hex base data code prod
+_NEUTRAL: Final = (
+    _words("""s str string value val text bytes raw plain b hex base data code prod
     production dev test staging live old new backup default main v part parts id list map
-    primary secondary head tail left right one two a b c o""")
+    primary secondary head tail left right one two a c o""")
+    | _SECURITY
+)
 
 _PART: Final = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[a-zß-ɏ]+|[^\W\d_A-Za-z]+")
 _NONE: Final = Credential(Level.NONE, "")
@@ -86,7 +105,7 @@ def stems(word: str) -> set[str]:
     """What to search a text for, to find the names that this word of it is part of."""
     found = set(_STEM.findall(word.lower()))
     for part in _parts(word):
-        if part in _WHOLE or part == "mi":
+        if part in _WHOLE or part in _JOINING:
             found.add(part)
         elif part.endswith(_ENDINGS):
             found.update(filter(part.endswith, _ENDINGS))
@@ -105,7 +124,7 @@ def credential(name: str) -> Credential:
     parts: list[str] = []
     for part in _parts(unicodedata.normalize("NFKC", name)):
         if parts and (parts[-1], part) in _JOINED:
-            part = parts.pop() + part
+            part = _JOINED[parts.pop(), part]
         parts.append(part)
     return max((_judge(parts, index) for index in range(len(parts))), default=_NONE)
 
@@ -132,6 +151,8 @@ def _judge(parts: list[str], index: int) -> Credential:
                 level = Level.WEAK
             elif word == "key":
                 level = Level.MEDIUM
+        elif word == "auth" and before in _SECURITY:
+            level = Level.STRONG
     if not level or _NEUTRAL.issuperset(after):
         return Credential(min(level, Level.MEDIUM) if "id" in after else level, kind)
     if after[-1] in _ABOUT:

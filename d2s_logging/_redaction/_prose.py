@@ -1,5 +1,6 @@
 """Values with no quotes round them, as in a message, a command line or a config file."""
 
+import keyword
 import re
 from collections.abc import Iterator
 from typing import Final
@@ -7,24 +8,31 @@ from typing import Final
 from d2s_logging._redaction._lexer import Region, Source
 from d2s_logging._redaction._names import Credential, Level, credential
 from d2s_logging._redaction._spans import Span
-from d2s_logging._redaction._values import is_placeholder, is_secret
+from d2s_logging._redaction._values import SCHEME, is_placeholder, is_secret
 
 # It ends at a space, a quote, an escape, a field, or a separator before the next item.
 _BARE: Final = re.compile(
-    r"""`?(?P<scheme>(?i:bearer|basic|token|digest|bot|api-?key|negotiate)[ ]+)?
-    (?P<value>(?:[^\s"'`\\,;&<{，。；、）（]|[,;&](?![\w.-]{1,40}=|[\s"']|$)|<(?!/)){1,4000}+)""",
+    rf"`?(?P<scheme>{SCHEME})?"
+    r"""
+    (?P<value>(?:[^\s"'`\\,;&<{，。；、）（]|[,;&](?![\w.-]{1,40}=|[\s"']|$)|<(?!/))++)""",
     re.X,
 )
+_PEEK: Final = 300  # enough to judge a value by
+_SETS: Final = re.compile(r"(?:\b(?:ENV|ARG|setenv|setx|set -g?x)|machine .*\blogin \S+) $")
 _CODE: Final = re.compile(
     r"[-~*(\[]*+(?:[^\W\d]\w*+(?:\.[^\W\d]\w*+)*+[(\[]|[a-z_]+(?:\.[A-Za-z_]+)+$)|[(\[]"
 )
 _SNAKE: Final = re.compile(r"_*[a-z]+\d?(?:_+[a-z]*\d?)+|_*[A-Z]+\d?(?:_[A-Z]*\d?)+|_\w+")
+_VARIABLE: Final = re.compile(rf"[a-z]+|{_SNAKE.pattern}")
+_GOES_ON: Final = re.compile(r" (?:[-+*/%|&]|or |if |and)")
 _TWO_WORDS: Final = re.compile(
     r"(?<![\w.])(?!(?:if|elif|while|and|or|not|in|is|def|class|return|yield|lambda|assert|await"
     r"|for|else|with|as|raise|async|from|import|del|global|case|match|except)\b)"
     r"\w++ -*(?!(?:if|and|or|not|in|is|for|else|as|import|from)\b)\w"
 )
-_PHRASE: Final = re.compile(r"(?: [a-z]+){0,23}(?=[ \t]*+(?:[\r\n]|$)|[.,;)](?:\s|$))")
+_PHRASE: Final = re.compile(
+    r"(?: [a-z]+){0,23}(?=[ \t]*+(?:[\r\n#]|$)|[^\x00-\x7f]|[.,;)](?:\s|$))"
+)
 _PROSE_WORDS: Final = frozenset(
     """a an the this that to of for in on or and if is not no be by as at it with from when your our
     str string bytes int bool float dict list tuple object any optional text type tensor callable
@@ -51,6 +59,7 @@ COMMANDS: Final = {
     ]
     for word in words.split()
 }
+COMMANDS["echo"] = rf"echo (?:-n )?{_ARGUMENT}(?= ?\| ?(?:sudo -S|chpasswd|[^\n|]{{0,200}}-stdin))"
 """Commands that take a password with no name to it, by a word that they hold."""
 
 
@@ -67,34 +76,41 @@ def bare_value(
     """The secret at an offset, where the name that begins at `start` is tied to one."""
     text = source.text
     limit = region.end if region else len(text)
-    match = _BARE.match(text, at, limit)
+    match = _BARE.match(text, at, min(limit, at + _PEEK))
     if not match or _CODE.match(match["value"]):
         return None
-    at, value, level = match.start("value"), _trim(match["value"]), name.level
+    at, value = match.start("value"), _trim(match["value"])
     end = at + len(value)
-    if not value or (value[-1] in "$%" and text.startswith(("{", "("), end)):
+    if len(value) < 3 or (value[-1] in "$%" and text.startswith(("{", "("), end)):
         return None
-    if region is None and not _TWO_WORDS.search(text, source.line_start(start), start + 1):
-        if _is_code(source, start, value, end):
-            return None
+    if region is None and _is_code(source, start, value, end):
+        return None
+    level = name.level
     if match["scheme"]:
-        level, how = max(level, Level.MEDIUM), "spaced"
-    if how in ("spaced", "joined", "below", "compared"):
-        # Nothing but nearness ties it, so it has to look the part.
-        level = Level.MEDIUM if level == Level.STRONG or match["scheme"] else min(level, Level.WEAK)
-        if value.replace("-", "").isalpha() and value.count("-") < 2 or not value[0].isalnum():
-            level = Level.WEAK
-        if value.isdigit() and name.kind == "password" and name.level == Level.STRONG:
-            level = Level.STRONG if len(value) >= 4 else Level.NONE
+        level = max(level, Level.MEDIUM) if len(value) >= 8 else Level.NONE
+    if not text[start:at].isascii() and not text[start].islower() and "=" not in text[start:at]:
+        level = level if value.isascii() else Level.NONE  # in Chinese, it stands out by itself
+    elif how in ("spaced", "joined", "below", "compared") and not match["scheme"]:
+        level = level if _SETS.search(source.lead(start)) else _by_nearness(value, name)
     elif level == Level.STRONG and (value.isalpha() or _SNAKE.fullmatch(value)):
-        tight = text[at - 1] in "=>"
+        tight = text[at - 1] in "=>-"
         phrase = None if tight else _PHRASE.match(text, end, limit)
-        words = text[at : phrase.end() if phrase else end].lower().split()
-        if _is_prose(words) or not (tight or phrase):
-            level = Level.WEAK
-        elif phrase:
-            end = phrase.end()
-    return (at, end, name.kind) if len(value) > 2 and is_secret(value, level) else None
+        end = phrase.end() if phrase else end
+        if _is_prose(text[at:end].lower().split()) or not (tight or phrase):
+            return None
+    if not is_secret(value, level):
+        return None
+    if match.end() == match.start() + _PEEK and (whole := _BARE.match(text, match.start(), limit)):
+        end = at + len(_trim(whole["value"]))
+    return at, end, name.kind
+
+
+def _by_nearness(value: str, name: Credential) -> Level:
+    """Where nothing else ties a value to the name, it has to look the part."""
+    if name.level == Level.STRONG and value.isdigit() and name.kind == "password":
+        return Level.STRONG if len(value) >= 4 else Level.NONE
+    bearer = name == credential("bearer") and len(value) >= 10
+    return Level.MEDIUM if name.level == Level.STRONG or bearer else Level.WEAK
 
 
 def _trim(value: str) -> str:
@@ -109,14 +125,23 @@ def _trim(value: str) -> str:
 
 
 def _is_code(source: Source, start: int, value: str, end: int) -> bool:
-    """Whether a value outside any string is an expression, and not the text of a config file."""
-    text = source.text
-    lead = text[source.line_start(start) : start]
-    if source.is_python and (lead or " " in text[start:end]):
+    """Whether a value outside any string is an expression, and not a message's or a config's."""
+    text, lead = source.text, source.lead(start)
+    tie, after = text[start : end - len(value)], text[end : end + 4]
+    in_name = "=" in tie and after[:1].isidentifier()
+    if in_name or keyword.iskeyword(re.split(r"\W", value)[0]):
         return True
-    if value.isidentifier() and value.islower() and value.isalpha():
-        return "(" in lead or text.startswith((",", ")", " +", " or ", " if "), end)
-    return bool(_SNAKE.fullmatch(value)) and " = " in text[start:end]
+    if value.isalpha() and after.startswith((" = ", "'", '"')):
+        return True
+    if _TWO_WORDS.search(lead[-80:] + text[start]):
+        return False
+    if source.is_python and (lead or " " in tie):
+        return True
+    if "(" in lead or after.startswith((",", ")")):
+        return bool(_VARIABLE.fullmatch(value)) or ")" in value
+    if "= " in tie:
+        return "[" in lead or "(" in value or bool(_SNAKE.fullmatch(value) or _GOES_ON.match(after))
+    return False
 
 
 def _is_prose(words: list[str]) -> bool:

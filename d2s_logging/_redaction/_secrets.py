@@ -6,58 +6,62 @@ from collections.abc import Iterator
 from typing import Final
 
 from d2s_logging._redaction import _shapes
+from d2s_logging._redaction._calls import CALLEE_WORDS, search_calls
+from d2s_logging._redaction._collector import Collector
 from d2s_logging._redaction._lexer import Source
 from d2s_logging._redaction._names import stems
 from d2s_logging._redaction._policy import Patterns
 from d2s_logging._redaction._prose import COMMANDS, command_passwords
-from d2s_logging._redaction._shapes import Rule
+from d2s_logging._redaction._random import may_be_part, random_strings
+from d2s_logging._redaction._shapes import PREFIXED, Rule
 from d2s_logging._redaction._spans import Span, outside_markers
-from d2s_logging._redaction._ties import Ties
-from d2s_logging._redaction._values import looks_random
+from d2s_logging._redaction._ties import search_names
+
+Clue = str | Rule | None
+"""The stem of a credential's name, a rule that may match, or None for a call that may take one."""
 
 _WORD_BYTES: Final = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) == "@" else 32 for code in range(256)
 )
 _BLOCK: Final = 1 << 15
-_MAX_WORDS: Final = 50_000
+_MOST_WORDS: Final = 50_000
+_LONGEST_WORD: Final = 100
 
-_RULES: Final[dict[str, list[Rule]]] = {
-    "PRIVATE": [_shapes.private_keys],
-    **{word: [_shapes.webhooks] for word in ("hooks", "webhooks", "hook", "telegram")},
-    **{word: [functools.partial(command_passwords, word=word)] for word in COMMANDS},
-}
-_GLUED: Final = tuple(prefix for prefix in _shapes.PREFIXED if prefix.isalnum())
-for _prefix, _rule in _shapes.PREFIXED.items():
-    _RULES.setdefault(re.split("[_.-]", _prefix)[0], []).append(_rule)
 
-_harmless: set[bytes] = set()
+def _rules_by_word() -> dict[str, list[Rule]]:
+    rules: dict[str, list[Rule]] = {"PRIVATE": [_shapes.private_keys]}
+    rules |= {word: [_shapes.webhooks] for word in ("services", "webhooks", "hook", "telegram")}
+    rules |= {word: [functools.partial(command_passwords, word=word)] for word in COMMANDS}
+    for prefix, rule in PREFIXED.items():
+        rules.setdefault(re.split("[_.-]", prefix)[0], []).append(rule)
+    return rules
+
+
+_RULES: Final = _rules_by_word()
+_GLUED: Final = tuple(prefix for prefix in PREFIXED if prefix.isalnum())
+# Where two rules mask the same text, the first names its kind.
+_ORDER: Final = [*dict.fromkeys(r for rules in _RULES.values() for r in rules), _shapes.addresses]
+
+_harmless: Final[set[bytes]] = set()
 
 
 def find_secrets(
     source: Source, patterns: Patterns, *, random: bool = True
 ) -> tuple[list[Span], list[tuple[str, str]]]:
-    """The places of the secrets, and the value and kind of each."""
+    """The places of the secrets, and the value and kind of those worth remembering."""
     text = source.text
     clues = _clues(text)
     if not clues and not patterns:
         return [], []
-    ties = Ties(source)
-    ties.search(clue for clue in clues if isinstance(clue, str))
-    spans = [span for rule in _ORDER if rule in clues for span in rule(source)] + ties.spans
-    if random and _shapes.random_strings in clues:
-        spans += _shapes.random_strings(source)
-    spans += _matches(text, patterns)
-    spans = list(outside_markers(text, spans))
-    found = [
-        (text[start:end], kind) for start, end, kind in spans if kind not in ("email", "pattern")
-    ]
-    return spans, found + ties.wholes
-
-
-_ORDER: Final = [
-    *dict.fromkeys(rule for rules in _RULES.values() for rule in rules),
-    _shapes.addresses,
-]
+    found = Collector(source)
+    found.spans += [span for rule in _ORDER if rule in clues for span in rule(source)]
+    names = [clue for clue in clues if isinstance(clue, str)]
+    search_names(found, names)
+    search_calls(found, None in clues, bool(names))
+    if random and random_strings in clues:
+        found.spans += random_strings(source)
+    spans = list(outside_markers(text, [*dict.fromkeys(found.spans), *_matches(text, patterns)]))
+    return spans, [(text[a:b], kind) for a, b, kind in spans if kind != "email"] + found.wholes
 
 
 def forget_words() -> None:
@@ -65,10 +69,9 @@ def forget_words() -> None:
     _clues_of.cache_clear()
 
 
-def _clues(text: str) -> set[str | Rule]:
-    """The stems of credentials' names in a text, and the rules that might match it."""
+def _clues(text: str) -> set[Clue]:
     data = text.encode(errors="replace").translate(_WORD_BYTES)
-    clues: set[str | Rule] = set()
+    clues: set[Clue] = set()
     at = 0
     while at < len(data):
         end = data.find(b" ", at + _BLOCK) + 1 or len(data)
@@ -76,10 +79,10 @@ def _clues(text: str) -> set[str | Rule]:
         at = end
         if _harmless.issuperset(words):
             continue
-        if len(_harmless) > _MAX_WORDS:
+        if len(_harmless) > _MOST_WORDS:
             _harmless.clear()
         for word in set(words) - _harmless:
-            short = len(word) <= 100
+            short = len(word) <= _LONGEST_WORD
             found = _clues_of(word) if short else _clues_of.__wrapped__(word)
             clues.update(found)
             if short and not found:
@@ -88,24 +91,21 @@ def _clues(text: str) -> set[str | Rule]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _clues_of(data: bytes) -> list[str | Rule]:
+def _clues_of(data: bytes) -> set[Clue]:
     word = data.decode()
-    clues: list[str | Rule] = [*stems(word)]
-    if "login" in word.lower() or "authenticate" in word:
-        clues.append("login" if "login" in word.lower() else "authenticate")
+    clues: set[Clue] = {*stems(word)}
     if "@" in word:
-        clues.append(_shapes.addresses)
-    for part in [word] if word.isalnum() and word.isascii() else re.findall("[A-Za-z0-9]+", word):
+        clues.add(_shapes.addresses)
+    for part in re.findall("[A-Za-z0-9]+", word):
         # The first letters may be the end of an escape, such as \n or %3D.
-        for key in {
-            part,
-            part[1:] if part[0] in "nrt" else part[2:] if part[0].isdigit() else part,
-        }:
-            clues += _RULES.get(key, ())
+        for key in (part, part[1 if part[0] in "nrt" else 2 if part[0].isdigit() else 0 :]):
+            clues.update(_RULES.get(key, ()))
             if key.startswith(_GLUED):
-                clues += [_shapes.PREFIXED[prefix] for prefix in _GLUED if key.startswith(prefix)]
-        if len(part) >= 20 or (len(part) >= 10 and (looks_random(part, 10) or not part.isalpha())):
-            clues.append(_shapes.random_strings)
+                clues.update(PREFIXED[prefix] for prefix in _GLUED if key.startswith(prefix))
+        if part in CALLEE_WORDS:
+            clues.add(None)
+        if may_be_part(part):
+            clues.add(random_strings)
     return clues
 
 
@@ -113,8 +113,7 @@ def _matches(text: str, patterns: Patterns) -> Iterator[Span]:
     """The user's own patterns. Quotes stay, so that a greedy `\\S+` doesn't unbalance the code."""
     for pattern in patterns:
         for match in pattern.finditer(text):
-            start = match.start()
-            parts = re.split("[\"']", match[0])
+            start, parts = match.start(), re.split("[\"']", match[0])
             for part in parts:
                 if part and (len(parts) == 1 or re.search(r"\w", part)):
                     yield start, start + len(part), "pattern"

@@ -6,7 +6,7 @@ from typing import Final
 
 from d2s_logging._redaction._lexer import Source
 from d2s_logging._redaction._spans import Span
-from d2s_logging._redaction._values import is_placeholder, looks_random
+from d2s_logging._redaction._values import is_placeholder
 
 Rule = Callable[[Source], Iterator[Span]]
 
@@ -48,7 +48,7 @@ _USERINFO: Final = re.compile(
 )
 # user:password@tcp(host) and user/password@host:port, as the MySQL and Oracle drivers take them
 _BARE_USERINFO: Final = re.compile(
-    r"""(?<![\w/:.-])\w+(?::([^\s"'\\/]+)@(?:tcp\(|[\w.-]+:\d)|/([^\s"'\\/]+)@[\w.-]+:\d)"""
+    r"""(?<![\w/.-])\w{1,64}+(?::([^\s"'\\/:]{1,100})@(?:tcp\(|[\w.-]+:\d)|/([^\s"'\\/:]{1,100})@[\w.-]+:\d)"""
 )
 _DOMAIN: Final = re.compile(
     r"@(?:[A-Za-z0-9-]{1,63}\.){1,8}([a-z]{2,24}|[A-Z]{2,24})(?![\w(\[])", re.A
@@ -58,18 +58,7 @@ _FILE_TYPES: Final = frozenset(["py", "png", "jpg", "json", "txt", "pt", "pth", 
 _WEBHOOK: Final = re.compile(
     r"/(?:services/T\w+/B\w+/|webhooks/\d+/|v2/hook/|bot(?=\d+:))([\w:-]{20,})", re.A
 )
-_LONG_RUN: Final = re.compile(rb"x{20,}")
-_RUN_BYTES: Final = bytes(
-    ord("x" if chr(code).isalnum() or chr(code) in "+/_-" else " ") for code in range(128)
-).ljust(256)
-_MORE: Final = re.compile(r"(?:[.~:][\w+/-]{6,}+)*={0,2}(?![\w=])|", re.A)
-_HEX_RUN: Final = re.compile(r"(?:([A-Za-z][\w-]{0,15}?)[_-]?)??([0-9a-f]{20,}|[0-9A-F]{20,})")
-_UNBROKEN: Final = re.compile(r"[A-Za-z0-9]{10}")
-_NOT_SECRET: Final = re.compile(
-    r"md5|sha-?\d|sha\b|hash|checksum|digest|commit|revision|etag|fingerprint|uuid|guid|base64,"
-    r"|(?:request|trace|span|run|job|task|file|model|conversion)[_.]?id|alphabet|charset|ssh-rsa"
-)
-_LINK: Final = re.compile(r"""(?:://|www\.)[^\s"']*$""")
+_SPLICED: Final = re.compile(r"""://[^\s:/"']{0,100}:["'] ?\+ ?["']([^\s"'\\]+)["'] ?\+ ?f?["']@""")
 
 
 def _provider(kind: str, prefix: str, rest: str) -> Rule:
@@ -108,7 +97,7 @@ def webhooks(source: Source) -> Iterator[Span]:
 def addresses(source: Source) -> Iterator[Span]:
     """What stands before an @: a URL's password, or the name in an e-mail address."""
     text, taken = source.text, set()
-    for pattern in (_USERINFO, _BARE_USERINFO):
+    for pattern in (_USERINFO, _SPLICED, _BARE_USERINFO):
         if pattern is _BARE_USERINFO and not re.search(r"@(?:tcp\(|[\w.-]{1,99}:\d)", text):
             continue
         for match in pattern.finditer(text):
@@ -133,53 +122,9 @@ def _is_product(source: Source, start: int, domain: re.Match[str]) -> bool:
     if domain[0].startswith("@self.") or domain[1] in ("weight", "data", "mT"):
         return True
     common = domain[1] in ("com", "org", "edu", "cn", "gov")
-    before = source.text[source.line_start(start) : start]
+    before = source.lead(start)
     in_code = source.is_python or before.endswith((" = ", "("))
     return not common and in_code and source.region(start) is None
-
-
-def random_strings(source: Source) -> Iterator[Span]:
-    text = source.text
-    for run in _LONG_RUN.finditer(text.encode("ascii", "replace").translate(_RUN_BYTES)):
-        start, end = run.span()
-        if text[start - 1 : start] == "\\":
-            start += {"x": 3, "u": 5, "U": 9, "N": end - start}.get(text[start], 1)
-        if _is_random(source, start, end):
-            more = _MORE.match(text, end, end + 400) if source.region(start) else None
-            yield start, more.end() if more else end, "random"
-
-
-def _is_random(source: Source, start: int, end: int) -> bool:
-    text = source.text
-    value = text[start : min(end, start + 400)]
-    if not _UNBROKEN.search(value):
-        return False
-    digits = _HEX_RUN.fullmatch(value)
-    if digits:
-        # Plain hexadecimal is mostly a checksum, unless it is a whole literal with no such word by.
-        quoted = text[start - 1 : start] in ("'", '"') and text[end : end + 1] == text[start - 1]
-        if len(digits[2]) < 32 or digits[2].isdigit() or not (quoted or digits[1]):
-            return False
-        if len(set(value)) < 8 or _NOT_SECRET.search(value.lower()):
-            return False
-    elif not looks_random(value, 20) or _is_path_or_alphabet(value):
-        return False
-    line = source.lower[source.line_start(start) : start]
-    if _LINK.search(line) or _NOT_SECRET.search(line[-60:]):
-        return False
-    if digits and not digits[1]:
-        near = source.lower[max(0, start - 200) : end + 200]
-        in_table = len(re.findall("[0-9a-f]{32,}", near)) > 1 and "= " not in line
-        return not (in_table or "://" in near or _NOT_SECRET.search(near))
-    return not (source.is_python and source.region(start) is None and value.isidentifier())
-
-
-def _is_path_or_alphabet(value: str) -> bool:
-    if any(run in value.lower() for run in ("abcdefg", "0123456", "1234567")):
-        return True
-    return bool(
-        re.search(r"(?:^|/)(?:[a-z_]{3,}/){2}|[/_-][0-9a-f]{16,}(?:[/_-]|$)(?<!^)(?=.)", value)
-    )
 
 
 PREFIXED: Final = {

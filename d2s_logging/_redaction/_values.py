@@ -13,6 +13,9 @@ _FOLLOWERS: Final = """abcdfgiklmnprstuvwxy baeilorsuy cacehiklorstuy dadeilorst
     xaeipt yelmnopst zaeio"""
 _PAIRS: Final = frozenset(row[0] + letter for row in _FOLLOWERS.split() for letter in row[1:])
 
+SCHEME: Final = r"(?i:bearer|basic|token|digest|bot|api-?key|negotiate)[ ]+"
+"""What leads the value of an Authorization header."""
+
 _CHUNK: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _HEX: Final = re.compile(r"(?=[a-fA-F-]*+[0-9])(?=[0-9-]*+[a-fA-F])[0-9a-fA-F-]{16,}")
 _NUMBER: Final = re.compile(r"[\d.+-]+(?:[eE][+-]?\d{1,3})?[A-Za-z]{0,3}")
@@ -32,7 +35,7 @@ _PLACE: Final = re.compile(
 # Words with digits or a symbol, or three with hyphens. Not `layer_1`, `g2sum` or `a.b`.
 _MADE_UP: Final = re.compile(
     r"(?=.*?(?:\d\d|\d$|[!@#$%^&*+]|-[^-]+-|(?:\d[A-Za-z]+){2}|(?:[A-Z][a-z]{2,}){3}))"
-    r"(?![a-z]+\d?(?:_[a-z]+\d?|_\d)*$|[a-z_]\w*(?:[./:]\w+)+$|[\d.,e+-]{1,7}$)"
+    r"(?![a-z]+\d?(?:_[a-z]+\d?|_\d)*$|[a-z_][a-z\d_]*(?:[./][a-z\d_]+)+$|\w+(?:[./]\w+){2,}$|[\d.,e+-]{1,7}$)"
     r"[A-Za-z0-9][\w!@#$%^&*+=?/.~-]{5,}",
     re.A,
 )
