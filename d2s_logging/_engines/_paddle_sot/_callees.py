@@ -1,0 +1,94 @@
+"""What SOT does with each callable that the user's code calls: inlines it, or keeps it whole."""
+
+import inspect
+from types import CodeType
+from typing import Any, Final
+
+from d2s_logging import _repeats
+from d2s_logging._code import code_of, name_of
+from d2s_logging._conversion import Reporter
+from d2s_logging._emit import wanted
+from d2s_logging._engines._hooks import Watch
+from d2s_logging._engines._paddle_sot import _lines, _state
+from d2s_logging._engines._places import site_of, source_of
+from d2s_logging._events import Event, Key, Reason
+
+_INLINED: Final = {"UserDefinedFunctionVariable", "UserDefinedGeneratorFunctionVariable"}
+_WHOLE: Final = {"PaddleApiVariable", "PaddleLayerVariable"}
+_MARKED_HINT: Final = "Remove the marker if SOT should look inside this callable."
+
+
+def call(variable: Any, /, *args: Any, **kwargs: Any) -> Watch:
+    kind = type(variable).__name__
+    if not (translation := _state.translation()):
+        return
+    if kind in _INLINED:
+        yield from _inline(translation, variable.value.__code__)
+    elif kind in _WHOLE and _user_is_calling():
+        _keep_whole(translation, variable.value, [*args, *kwargs.values()])
+    elif type(variable.tracker).__name__ == "BuiltinTracker" and wanted(Event.SKIPPED):
+        site = translation.line() if _user_is_calling() else None
+        outcome = yield
+        if site and outcome.error is None:
+            translation.skipped(name_of(variable.value), Reason.BUILTIN_REPLACED, site)
+
+
+def show_source(reporter: Reporter, code: CodeType) -> None:
+    """Once: finding it is slow, and a function is inlined for each of its calls."""
+    if not _lines.is_users(code.co_filename):
+        return
+    site = site_of(code)
+    if _repeats.is_first((_state.ENGINE, site, hash(code), wanted(Event.SOURCE))):
+        reporter.source(lambda: source_of(code) or "", site)
+
+
+def _inline(translation: _state.Translation, code: CodeType) -> Watch:
+    is_part = _lines.is_resumed(code) or _lines.is_comprehension(code)
+    if is_part or not _lines.is_users(code.co_filename):
+        return
+    if code.co_name != "<lambda>":
+        show_source(translation, code)
+    if wanted(Event.CONVERTED):
+        site = translation.line()
+        outcome = yield
+        if outcome.error is None:
+            translation.converted(name_of(code), site)
+
+
+def _keep_whole(translation: _state.Translation, callee: Any, arguments: list[Any]) -> None:
+    """It becomes one statement of the graph, which the AST machinery traces."""
+    is_function = inspect.isroutine(callee)
+    module = str(callee.__module__ if is_function else type(callee).__module__)
+    code = code_of(callee)
+    is_rewritten = is_function and getattr(callee, "__already_d2s", False)
+    is_marked = _lines.is_users(code.co_filename) if code else not module.startswith("paddle")
+    if not (is_rewritten or is_marked or wanted(Event.SKIPPED)):
+        return
+    site, name = translation.line(), name_of(callee)
+    if is_rewritten:
+        translation.converted(name, site)
+    elif is_marked:
+        fields = {Key.CALLEE: name, Key.HINT: _MARKED_HINT}
+        translation.report(Event.SKIPPED, site, Reason.MARKED, fields=fields)
+    else:
+        translation.skipped(name, Reason.FRAMEWORK_API, site)
+    if is_rewritten or is_marked:
+        for holder in filter(None, map(_frozen_in, arguments)):
+            text = f"the graph keeps the tensor that is in {holder} now"
+            translation.report(Event.FALLBACK, site, Reason.TENSORS_FROZEN, text)
+
+
+def _frozen_in(argument: Any) -> str | None:
+    """SOT follows an object's attributes only in the code that it simulates."""
+    import paddle
+
+    if type(argument).__name__ == "ObjectVariable":
+        for name, item in _state.attributes(argument.value).items():
+            if type(item) is paddle.Tensor:
+                return f"{type(argument.value).__name__}.{name}"
+    return None
+
+
+def _user_is_calling() -> bool:
+    innermost = _lines.executors()[-1:]
+    return any(_lines.is_users(_lines.code_in(executor).co_filename) for executor in innermost)

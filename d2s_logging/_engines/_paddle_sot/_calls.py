@@ -1,0 +1,119 @@
+"""A call of a `to_static` function as a whole: whether any graph ran, and what SOT never saw."""
+
+import dis
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, Final
+
+from d2s_logging import _engines
+from d2s_logging._code import Site, code_of
+from d2s_logging._context import safe_str
+from d2s_logging._conversion import Conversion, Reporter
+from d2s_logging._engines._changes import strings_in
+from d2s_logging._engines._hooks import Watch, guard
+from d2s_logging._engines._paddle_sot import _callees, _causes, _lines, _state
+from d2s_logging._engines._paddle_sot._state import ENGINE
+from d2s_logging._engines._places import frames, is_user_file
+from d2s_logging._events import Event, Key, Reason
+
+_WRAP_HINT: Final = "Call the layer from a function or Layer of your own, and compile that."
+_EXPLAINED_HINT: Final = "Mend the breaks and fallbacks above, or use full_graph=True."
+_CAUSE: Final = re.compile(r"^\s*(\w+Error: .*)", re.MULTILINE | re.DOTALL)
+
+_graphs_run = 0
+
+
+def watching(symbolic_translate: Callable[..., Any]) -> Callable[..., Any]:
+    """Paddle wraps the function anew for each call. Only the first gets a wrapper of ours."""
+
+    @functools.wraps(symbolic_translate)
+    def watched(fn: Any, **options: Any) -> Any:
+        _state.translated.clear()
+        run = symbolic_translate(fn, **options)
+        if not inspect.isfunction(fn) or fn in _state.called:
+            return run
+        return functools.partial(_first_call, fn, run)
+
+    return watched
+
+
+def run_graph(graph: Any, *args: Any, **kwargs: Any) -> Watch:
+    global _graphs_run
+    _graphs_run += 1
+    outcome = yield
+    if isinstance(error := outcome.error, Exception):
+        _report_run_time_failure(error)
+
+
+def _first_call(function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    before = _graphs_run
+    try:
+        result = run(*args, **kwargs)
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        raise
+    if _engines.is_attached() and function not in _state.called:
+        _state.called.add(function)
+        with guard(ENGINE, "paddle.jit.sot:symbolic_translate"):
+            _sum_up(function, captured=_graphs_run > before)
+    return result
+
+
+def _sum_up(function: Any, captured: bool) -> None:
+    code = code_of(function) or function.__code__
+    site = _lines.definition(code)
+    reporter, text, hint = Reporter(ENGINE, site), "the whole call ran eagerly", _EXPLAINED_HINT
+    cached = {known: known for known in _state.cache().cache}  # code is equal whatever its file
+    is_paddles = not is_user_file(code.co_filename) and not code.co_filename.startswith("<")
+    if (twin := cached.get(code)) is not None:
+        _retell(twin, code, site)
+    elif is_paddles:
+        text, hint = "SOT doesn't translate Paddle's own code unless yours calls it", _WRAP_HINT
+        if captured:
+            reporter.report(Event.FALLBACK, None, Reason.FRAMEWORK_API, text, {Key.HINT: hint})
+    elif function.__code__ not in cached:
+        _report_untranslated(reporter, code)
+    if not captured:
+        explained = is_paddles or site in _state.stories or code not in cached
+        fields = {Key.HINT: hint} if explained else {}
+        reporter.report(Event.FALLBACK, None, Reason.NOTHING_CAPTURED, text, fields)
+
+
+def _report_untranslated(reporter: Reporter, code: CodeType) -> None:
+    """Paddle's C code passes over a generator, and over a frame that has exception handlers."""
+    _callees.show_source(reporter, code)
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        reporter.report(Event.FALLBACK, None, Reason.GENERATOR, _causes.GENERATOR_TEXT)
+    elif handlers := dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
+        line = _lines.line_at(code, handlers[0].start - 2)
+        site = Site(line=line) if _lines.is_users(code.co_filename) else None
+        text = "SOT doesn't translate a function that has a with or try statement"
+        fields = {Key.HINT: _causes.HANDLER_HINT}
+        reporter.report(Event.FALLBACK, site, Reason.UNSUPPORTED_SYNTAX, text, fields)
+
+
+def _retell(twin: CodeType, code: CodeType, site: Site) -> None:
+    """Paddle ran the translation of the same function in another file."""
+    if (site, code) in _state.versions or twin.co_filename == code.co_filename:
+        return
+    with Conversion(ENGINE, site) as conversion:
+        _callees.show_source(conversion, code)
+        conversion.report(Event.CACHE_HIT)
+        story = _state.stories.get(site._replace(path=twin.co_filename), {})
+        for (event, place, reason), fields in story.items():
+            moved = place._replace(path=site.path) if place.path == twin.co_filename else place
+            conversion.report(event, moved, reason, fields=fields)
+        conversion.finished()
+
+
+def _report_run_time_failure(error: Exception) -> None:
+    """A graph's operations have lost their lines, so this is at its function's definition."""
+    frame = next(frame for frame in frames() if frame.f_code.co_name.startswith("#"))
+    reporter = Reporter(ENGINE, _lines.definition(frame.f_code))
+    reporter.hide(strings_in(list(frame.f_locals.values())))
+    cause = _CAUSE.search(safe_str(error))  # under a stack of Paddle's own frames
+    fields = {Key.EXCEPTION_MESSAGE: cause[1]} if cause else None
+    reporter.failed(error, None, _causes.kind_of_failure(error), fields)

@@ -1,0 +1,109 @@
+"""What this adapter's hooks tell each other. SOT keeps one simulation for the whole process."""
+
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, Final, NamedTuple
+from weakref import WeakSet, ref
+
+from d2s_logging._code import Site
+from d2s_logging._conversion import Conversion, current
+from d2s_logging._engines._changes import strings_in
+from d2s_logging._engines._hooks import Watch
+from d2s_logging._engines._paddle_sot import _lines
+from d2s_logging._events import Event, Fields, Reason
+
+ENGINE: Final = "paddle.sot"
+
+_OBJECTS: Final = {"ObjectVariable", "DataClassInstanceVariable"}
+
+
+class Cause(NamedTuple):
+    """Why a graph ends, and where."""
+
+    site: Site
+    reason: Reason
+    text: str
+    hint: str | None = None
+
+
+class Version(NamedTuple):
+    """One translation of a frame, as long as Paddle's cache has it."""
+
+    guard: ref[Any]
+    layer: int | None  # the id of `self`
+
+
+class Translation(Conversion):
+    """SOT is translating one frame: a function, or the rest of one after a break."""
+
+    def __init__(self, site: Site, start: Site, followed: bool) -> None:
+        super().__init__(ENGINE, site)
+        self.start = start  # where this frame's graph begins
+        self.followed = followed  # if not, it is a library's frame that a break exposed
+        self.cause: Cause | None = None
+        self.stack: list[Site] = []  # where the simulation stopped, if it did
+        self.variables: list[Any] = []
+
+    def line(self) -> Site:
+        """The user's innermost line that is being simulated."""
+        return (_lines.simulated(self.site) or [self.start])[-1]
+
+    def finding(
+        self, event: Event, site: Site, reason: Reason | None, text: str | None, fields: Fields
+    ) -> None:
+        stories.setdefault(self.site, {})[event, site, reason] = fields
+        self.report(event, site, reason, text, fields)
+
+    def hide_values(self) -> None:
+        """Hide the strings that the simulation has met so far, apart from the code's own."""
+        variables, self.variables = self.variables, []
+        for variable in variables:
+            self.hide(_run_time_strings(variable))
+
+
+versions: Final[dict[tuple[Site, CodeType], list[Version]]] = {}
+stories: Final[dict[Site, dict[tuple[Event, Site, Reason | None], Fields]]] = {}
+"""Each function's findings, for a function with the same code that Paddle's cache then serves."""
+called: Final[WeakSet[Any]] = WeakSet()  # the `to_static` functions whose first call is over
+translated: Final[set[Site]] = set()  # in the call that is running
+
+
+def forget() -> None:
+    for known in (versions, stories, called, translated):
+        known.clear()
+
+
+def translation() -> Translation | None:
+    conversion = current(ENGINE)
+    return conversion if isinstance(conversion, Translation) else None
+
+
+def cache() -> Any:
+    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
+
+    return OpcodeExecutorCache()
+
+
+def note_variable(variable: Any, *args: Any, **kwargs: Any) -> Watch:
+    if running := translation():
+        running.variables.append(variable)
+    return
+    yield
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """Without running the object's own `__getattribute__`."""
+    try:
+        return dict(object.__getattribute__(value, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _run_time_strings(variable: Any) -> Iterator[str]:
+    held = vars(variable)
+    tracker, value = held.get("tracker"), held.get("value")
+    name = str(getattr(tracker, "attr", None) or getattr(tracker, "name", None))
+    is_pythons = name.startswith("__") and name.endswith("__")  # `__name__`, `__globals__`
+    if type(tracker).__name__ != "ConstTracker" and not is_pythons:
+        # Paddle quotes an object by its repr.
+        yield from strings_in(attributes(value) if type(variable).__name__ in _OBJECTS else value)
