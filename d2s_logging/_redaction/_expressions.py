@@ -23,9 +23,10 @@ _AFTER: Final = re.compile(r"\s*(\.join\b|:|=(?!=)|\(|\[|)")
 _MAX_TOKENS: Final = 1000
 _MAX_DEPTH: Final = 6
 
+_VALUE_KEYWORDS: Final = ("default", "default_factory", "fallback", "value")
 _JOINERS: Final = frozenset(["join", "format", "concat", "bytes", "bytearray"])
 _WRAPPER: Final = re.compile(
-    r"(?i)str|ld|literal|secret.*|\w*\d\ddecode|fromhex|unhexlify|unquote|reversed"
+    r"(?i)str|ld|literal|secret.*|\w*\d\ddecode|fromhex|unhexlify|unquote|dedent|md5|sha\d+"
 )
 _LOOKUP: Final = re.compile(r"(?i)get|getenv|pop|setdefault|env|config|getattr|get_?\w*env\w*")
 _NO_VALUE: Final = re.compile(r"(?i)encode|decode|open|input|getpass|prompt|[lr]?strip|split|path")
@@ -82,7 +83,7 @@ def values(text: str, at: int, limit: int, level: Level, *, compared: bool = Fal
                     break  # it is read for its own name
             elif word and after == "=":  # a keyword argument
                 outer = stack[-2].level
-                top.level = outer if word in ("default", "value") else min(top.level, Level.WEAK)
+                top.level = outer if word in _VALUE_KEYWORDS else min(top.level, Level.WEAK)
             elif top.level and after != ".join" and not (after == ":" and len(stack) > 1):
                 if found[-1].level != top.level:
                     found.append(Value(top.level))
@@ -118,7 +119,7 @@ def _open(sign: str, previous: str, top: _Bracket) -> _Bracket:
     applied = previous not in ("", "or", "else", "in") and (
         previous[-1].isalnum() or previous[-1] in '_)]"'
     )
-    if sign == "{":
+    if sign == "{" and previous != "in":
         return _Bracket(lower, lower)
     if not applied:
         return _Bracket(level, level, top.joins or previous == "%")

@@ -30,8 +30,10 @@ _ELEMENTS: Final = frozenset(
     ]
 )
 _PLAIN: Final = KEYS - _NAMES - _PROSE - _MESSAGES - _CHANGES - _ELEMENTS - {Key.CODE}
-_MODE_NAMES: Final = [mode.name.lower() for mode in Mode]
+# For each mode, its name and those of the stricter ones.
+_AT_LEAST: Final = [[other.name.lower() for other in Mode if other >= mode] for mode in Mode]
 _SECRETS, _LITERALS, _SOURCE = Mode.SECRETS, Mode.LITERALS, Mode.SOURCE  # an enum's lookup is slow
+_UNNAMED: Final = credential("")
 
 
 class _Withheld(Exception):
@@ -44,19 +46,20 @@ def redact_fields(fields: Fields, policy: Policy, hidden: Collection[str] = ()) 
     `Key.MESSAGE` is present for `d2s.message` alone. `hidden` holds run-time strings.
     """
     version = memory.version
-    fields = _Redaction(fields, policy, hidden).run()
-    if version != memory.version:  # one field's secret may stand, unnamed, in an earlier field
-        fields = _Redaction(fields, policy, hidden).run()
-    return fields
+    redacted = _Redaction(fields, policy, hidden).run()
+    if version == memory.version:
+        return redacted
+    # A secret that one field has just given away may stand, unnamed, in an earlier one.
+    return _Redaction(fields, policy, hidden).run()
 
 
 class _Redaction:
     __slots__ = ("count", "fields", "hidden", "mode", "patterns")
 
     def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str]) -> None:
-        self.fields, self.patterns = fields, policy.patterns
+        self.fields, self.mode, self.patterns = fields, policy.mode, policy.patterns
         self.hidden = Memory((str(value), "value") for value in hidden) if hidden else None
-        self.mode, self.count = policy.mode, 0
+        self.count = 0
 
     def run(self) -> Fields:
         fields, mode = self.fields, self.mode
@@ -68,14 +71,13 @@ class _Redaction:
                 if key == Key.CODE:
                     self._code(value, out)
                 elif mode:
-                    out[key] = self._field(key, value)
+                    out[key] = self._name(value) if key in _NAMES else self._field(key, value)
             except Exception as error:
                 self._withhold(out, key, error)
-        earlier = fields.get(Key.REDACTION_MODE)
-        if earlier not in _MODE_NAMES[mode:]:
-            out[Key.REDACTION_MODE] = _MODE_NAMES[mode]
+        if fields.get(Key.REDACTION_MODE) not in _AT_LEAST[mode]:
+            out[Key.REDACTION_MODE] = _AT_LEAST[mode][0]
         earlier = fields.get(Key.REDACTION_COUNT)
-        out[Key.REDACTION_COUNT] = self.count + (earlier if isinstance(earlier, int) else 0)
+        out[Key.REDACTION_COUNT] = self.count + earlier if type(earlier) is int else self.count
         return out
 
     def _withhold(self, out: Fields, key: str, error: Exception) -> None:
@@ -83,23 +85,21 @@ class _Redaction:
             out.setdefault(Key.WITHHELD, "mode")
         else:
             out[Key.WITHHELD] = "too_large" if isinstance(error, TooLargeError) else "error"
+            if key == Key.CODE:
+                out.pop(Key.CODE_HASH, None)  # it is of text that was redacted less
         self.count += 1
         if key == Key.MESSAGE:
-            out[key] = BLANK
+            out[key] = BLANK if isinstance(error, _Withheld) else marker(out[Key.WITHHELD])
         else:
             del out[key]
 
     def _field(self, key: str, value: Any) -> Any:
-        if key in _NAMES:
-            return self._name(value)
-        if key in _MESSAGES:
-            return self._message(value)
         if key in _CHANGES and self.fields.get(Key.CHANGE_ASPECT, Aspect.VALUE) != Aspect.VALUE:
             return self._name(value)
         if self.mode >= _LITERALS:
             return self._strictly(key, value)
-        if key in _PROSE:
-            return self._text(value)
+        if key in _MESSAGES or key in _PROSE:
+            return self._text(value) if type(value) is str else self._bound(value, _UNNAMED)
         if key in _CHANGES:
             return self._argument(value)
         return value if key in _ELEMENTS else self._bound(value, credential(key))
@@ -109,14 +109,15 @@ class _Redaction:
         return result[0]
 
     def _name(self, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        value, count = mask_secrets(value, self.patterns, True)
-        self.count += count
+        if isinstance(value, str):
+            value, count = mask_secrets(value, self.patterns, True)
+            self.count += count
         return value
 
     def _text(self, text: str) -> str:
-        return self._counted(mask_secrets(text, self.patterns, False, self.hidden))
+        text, count = mask_secrets(text, self.patterns, False, self.hidden)
+        self.count += count
+        return text
 
     def _code(self, code: str, out: Fields) -> None:
         graph = self.fields.get(Key.CODE_LANGUAGE) == Language.GRAPH
@@ -133,53 +134,51 @@ class _Redaction:
             raise _Withheld
 
     def _strictly(self, key: str, value: Any) -> str:
-        """Under `literals` and `source`, where prose can quote a value with no quotes round it."""
+        """Under `literals` and `source`. Most prose goes, since it can hold a value unquoted."""
         if isinstance(value, str) and value == BLANK:
             return value
         own_words = key == Key.REASON_TEXT and self.fields.get(Key.EVENT) == Event.DROPPED
-        if own_words and self.mode == _LITERALS:
-            return self._counted(strip_literals(self._text(value)))
-        raise _Withheld
-
-    def _message(self, message: Any) -> Any:
-        if self.mode == _SECRETS:
-            return self._bound(message, credential(""))
-        if self.mode == _SOURCE:
-            return self._strictly(Key.MESSAGE, message)
-        if isinstance(message, dict):
-            message = message.get("event", BLANK)
-        template = self.fields.get(Key.MESSAGE_TEMPLATE, message)
+        if self.mode == _SOURCE or not (key in _MESSAGES or own_words):
+            raise _Withheld
+        if isinstance(value, dict):  # a structured message
+            value = value.get("event", BLANK)
+        template = self.fields.get(Key.MESSAGE_TEMPLATE, value)
         return self._counted(strip_literals(self._text(template)))
 
     def _argument(self, value: Any) -> Any:
         """A value that caused a recompile. Any string in it is the program's data."""
         if isinstance(value, str) and ("'" in value or '"' in value):
             return self._counted(strip_literals(self._text(value)))
-        return self._bound(value, credential(self.fields.get(Key.CHANGE_SUBJECT, "")))
+        return self._bound(value, credential(str(self.fields.get(Key.CHANGE_SUBJECT))))
 
     def _bound(self, value: Any, name: Credential) -> Any:
         """A value of the application's, under a name that may be a credential's."""
+        if type(value) is str:
+            return (name.level and self._by_name(value, name)) or self._text(value)
+        if value is None or isinstance(value, bool | float):
+            return value
+        if isinstance(value, int) and not self.patterns:
+            pin = name.level and value >= 1000 and name.level == Level.STRONG
+            return (pin and self._by_name(str(value), name)) or value
         if isinstance(value, dict):
-            inherited = name._replace(level=min(name.level, Level.MEDIUM))
-            pairs = [
-                (self._name(key), self._bound(item, max(credential(str(key)), inherited)))
+            inherited = name.at_most(Level.MEDIUM)
+            return {
+                self._name(key): self._bound(item, max(credential(str(key)), inherited))
                 for key, item in value.items()
-            ]
-            return dict(pairs)
+            }
         if isinstance(value, list | tuple):
             count, items = self.count, [self._bound(item, name) for item in value]
             if count == self.count:
                 return value
             return items if isinstance(value, list) else tuple(items)
-        if value is None or isinstance(value, bool | float):
-            return value
-        if isinstance(value, int) and (name.level < Level.STRONG or value < 1000):
-            return value if not self.patterns else self._object(value)
-        if name.level and is_secret(str(value), name.level):
-            memory.learn([(str(value), name.kind)])
-            self.count += 1
-            return marker(name.kind)
-        return self._text(value) if isinstance(value, str) else self._object(value)
+        return self._by_name(str(value), name) or self._object(value)
+
+    def _by_name(self, value: str, name: Credential) -> str | None:
+        if not is_secret(value, name.level) or (value.isdigit() and len(value) < 4):
+            return None
+        memory.learn([(value, name.kind)])
+        self.count += 1
+        return marker(name.kind)
 
     def _object(self, value: object) -> object:
         """An object stays itself unless a formatter would show a secret in it."""

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import keyword
 import re
 from typing import Final, NamedTuple
 
@@ -27,6 +28,12 @@ _REGION: Final = re.compile(
 _PYTHON: Final = re.compile(
     r"^[ \t]*+(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from [\w.]+ import |return\b|self\.)",
     re.M,
+)
+_KEYWORDS: Final = "|".join([*keyword.kwlist, "match", "case", "type"])
+# Two words in a row that aren't keywords, or the start of an exception's or a log's line
+_SENTENCE: Final = re.compile(
+    rf"(?<![\w.])(?!(?:{_KEYWORDS})\b)\w++ -{{0,2}}(?!(?:{_KEYWORDS})\b)[^\W\d]"
+    r"|^[\w.]*(?:Error|Exception|Warning): |^[\[(]?\d|^(?:DEBUG|INFO|WARNING|ERROR)\b"
 )
 _ESCAPE: Final = re.compile(
     r"""\\(?:\r?\n|[\\'"abfnrtv]|[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}"""
@@ -54,7 +61,7 @@ class Source:
         return self.text.replace("İ", "I").lower()
 
     @functools.cached_property
-    def is_python(self) -> bool:
+    def _is_python(self) -> bool:
         return _PYTHON.search(self.text) is not None
 
     @functools.cached_property
@@ -71,6 +78,16 @@ class Source:
         quote = self.text[start - 1]
         tripled = quote != "#" and self.text.startswith(quote * 3, end)
         return Region(start, end, quote * 3 if tripled else quote)
+
+    def in_code(self, at: int) -> bool:
+        """Whether an offset is in Python proper: not in a string, a comment or a log's own line."""
+        return self._is_python and self.region(at) is None and not self.in_sentence(at)
+
+    def in_sentence(self, at: int) -> bool:
+        line = self.lead(at) + self.text[at : at + 120].partition("\n")[0]
+        if '"""' in line or "'''" in line:
+            return False
+        return bool(_SENTENCE.search(re.split("[\"']", _REGION.sub(";", line))[0]))
 
     def lead(self, at: int) -> str:
         """What stands before an offset on its line, as far back as matters: a line can be huge."""

@@ -115,14 +115,15 @@ def _stands_alone(source: Source, start: int, spelling: str, words: bool) -> boo
     text, end = source.text, start + len(spelling)
     before, after = text[start - 1 : start], text[end : end + 2]
     if before in _QUOTES and before in (after[:1], after.removeprefix("\\")):
-        region = source.region(start)
-        return region is not None or not source.is_python  # and not between two strings
+        return not source.in_code(start)  # where it would stand between two strings
     common = _COMMON.fullmatch(spelling) is not None
     if len(spelling) < 6 or (common and not words and len(spelling) < 16):
         return False
-    if (common or source.is_python) and source.region(start) is None:
-        in_name = before in (".", "_") or after[:1] in ("(", "=", "_") or after == " ="
-        if in_name or (common and source.is_python):
+    if spelling.isidentifier() and source.region(start) is None:
+        part = before in (".", "_") or after.startswith(("_", ".", "="))
+        if after.startswith(("(", " =")) or (common and part):
+            return False
+        if (common or part) and source.in_code(start):
             return False
     if common or len(spelling) < 8:
         escaped = text[start - 2 : start - 1] == "\\"

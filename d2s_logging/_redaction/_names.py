@@ -31,7 +31,8 @@ _INSIDE: Final = {
     "password": """password passwd passwrd pasword passphrase passcode pswd passwort kennwort
         contraseña contrasena contrasenya motdepasse wachtwoord lösenord losenord salasana
         adgangskode passord hasło jelszó şifre katasandi matkhau kouling пароль κωδικός סיסמה
-        密码 密碼 口令 暗号 パスワード 暗証番号 合言葉 비밀번호 암호 패스워드 पासवर्ड รหัสผ่าน المرور""",
+        密码 密碼 口令 暗号 パスワード 暗証番号 合言葉 비밀번호 암호 패스워드
+        पासवर्ड รหัสผ่าน المرور""",
     "secret": "secret geheim segredo segreto mnemonic секрет 机密 秘密 助记词 シークレット 시크릿",
     "key": """apikey accesskey privatekey privkey appkey authkey accountkey licensekey masterkey
         miyao 密钥 秘钥 私钥 密匙 密鑰 金鑰 私鑰 秘密鍵 apiキー アクセスキー 비밀키 인증키""",
@@ -45,7 +46,11 @@ _STEM: Final = re.compile("|".join(sorted(_STEMS, key=len, reverse=True)))
 _WHOLE: Final = {
     word: Credential(level, kind)
     for level, kind, words in [
-        (Level.STRONG, "password", "pw pwd psw pword pin pincode psk mima senha mdp haslo heslo"),
+        (
+            Level.STRONG,
+            "password",
+            "pw pwd pwds psw pword pin pincode psk mima senha mdp haslo heslo",
+        ),
         (Level.STRONG, "password", "sifre parola parol jelszo lozinka clave sandi passe passkey"),
         (Level.MEDIUM, "password", "pass otp totp"),
         (Level.MEDIUM, "token", "token jwt bearer pat jeton tok"),
@@ -59,26 +64,28 @@ _WHOLE: Final = {
 }
 _ENDINGS: Final = ("token", "key", "pwd", "pass", "pw")  # as in `hftoken`
 _JOINED: Final = {
-    **{("pass", word): "password" for word in ("word", "phrase", "code")},
+    **{("pass", word): "password" for word in ("word", "phrase", "code", "key")},
     **{(word, "phrase"): "passphrase" for word in ("seed", "recovery", "backup")},
     **{
         (word, "code"): "passcode"
         for word in _words("access unlock security verification recovery mfa")
     },
+    ("auth", "code"): "passcode",
     ("mi", "ma"): "mima",
     ("mat", "khau"): "matkhau",
+    ("mật", "khẩu"): "matkhau",
 }
-_JOINING: Final = _words("phrase access unlock security verification recovery mfa mi khau")
+_JOINING: Final = _words("phrase access unlock security verification recovery mfa mi khau khẩu")
 
 # Before `key`, `token` or `pass`, these settle the matter one way or the other.
 _SECURITY: Final = _words("""api access secret private priv auth oauth app client consumer account
     master signing encryption encrypt decryption crypto aes rsa ssh gpg hmac jwt license licence
-    subscription admin root user db database mysql pg postgres redis mongo smtp mail email ftp
-    proxy login bearer refresh security session bot service deploy personal csrf sas shared hf
-    github gh gitlab slack openai wandb aws azure application developer webhook vault wifi
-    keystore store truststore sudo ldap bind sql ssl tls cert kaggle comet neptune mlflow clearml
-    anthropic claude gemini google cohere deepseek dashscope qianfan ernie zhipu baidu aliyun oss
-    bos cos tencent stripe twilio sendgrid pypi npm docker telegram discord huggingface""")
+    subscription activation unseal recovery admin root sudo user login bind bearer refresh security
+    session bot service deploy personal application developer webhook csrf sas ssl tls cert keystore
+    truststore vault wifi proxy db database sql mysql pg postgres redis mongo ldap smtp mail email
+    ftp aws azure google aliyun oss bos cos tencent baidu hf huggingface github gh gitlab pypi npm
+    docker wandb kaggle comet neptune mlflow clearml openai anthropic claude gemini cohere deepseek
+    dashscope qianfan ernie zhipu slack telegram discord stripe twilio sendgrid""")
 _MODELLING: Final = _words("""pad padding eos bos unk sep cls mask start end stop special next last
     first prev new cur current image img video audio text input output label target source src tgt
     cache sort group dict state param weight layer model data config metric loss feature node
@@ -93,11 +100,11 @@ _ABOUT: Final = _words("""file filename path dir url uri endpoint name names env
 _NEUTRAL: Final = (
     _words("""s str string value val text bytes raw plain b hex base data code prod
     production dev test staging live old new backup default main v part parts id list map
-    primary secondary head tail left right one two a c o""")
+    phrase primary secondary head tail left right one two a c o""")
     | _SECURITY
 )
 
-_PART: Final = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[a-zß-ɏ]+|[^\W\d_A-Za-z]+")
+_PART: Final = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[a-zß-ɏḀ-ỿ]+|[^\W\d_A-Za-z]+")
 _NONE: Final = Credential(Level.NONE, "")
 
 
@@ -146,14 +153,15 @@ def _judge(parts: list[str], index: int) -> Credential:
         level, kind = _WHOLE.get(word, _NONE)
         if word in ("key", "keys", "token", "tokens", "pass") and before:
             if before in _SECURITY:
-                level = Level.STRONG if word[-1] != "s" or word == "pass" else Level.MEDIUM
+                level = Level.STRONG
             elif before in _MODELLING:
                 level = Level.WEAK
             elif word == "key":
                 level = Level.MEDIUM
-        elif word == "auth" and before in _SECURITY:
+        elif level == Level.MEDIUM and before in _SECURITY:
             level = Level.STRONG
-    if not level or _NEUTRAL.issuperset(after):
+    short = level == Level.STRONG and all(len(word) <= 2 and word.isascii() for word in after)
+    if not level or short or _NEUTRAL.issuperset(after):
         return Credential(min(level, Level.MEDIUM) if "id" in after else level, kind)
     if after[-1] in _ABOUT:
         return Credential(Level.WEAK, kind) if level == Level.STRONG else _NONE

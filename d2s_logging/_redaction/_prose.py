@@ -25,11 +25,6 @@ _CODE: Final = re.compile(
 _SNAKE: Final = re.compile(r"_*[a-z]+\d?(?:_+[a-z]*\d?)+|_*[A-Z]+\d?(?:_[A-Z]*\d?)+|_\w+")
 _VARIABLE: Final = re.compile(rf"[a-z]+|{_SNAKE.pattern}")
 _GOES_ON: Final = re.compile(r" (?:[-+*/%|&]|or |if |and)")
-_TWO_WORDS: Final = re.compile(
-    r"(?<![\w.])(?!(?:if|elif|while|and|or|not|in|is|def|class|return|yield|lambda|assert|await"
-    r"|for|else|with|as|raise|async|from|import|del|global|case|match|except)\b)"
-    r"\w++ -*(?!(?:if|and|or|not|in|is|for|else|as|import|from)\b)\w"
-)
 _PHRASE: Final = re.compile(
     r"(?: [a-z]+){0,23}(?=[ \t]*+(?:[\r\n#]|$)|[^\x00-\x7f]|[.,;)](?:\s|$))"
 )
@@ -133,9 +128,11 @@ def _is_code(source: Source, start: int, value: str, end: int) -> bool:
         return True
     if value.isalpha() and after.startswith((" = ", "'", '"')):
         return True
-    if _TWO_WORDS.search(lead[-80:] + text[start]):
+    if tie.endswith("(") and not re.fullmatch(r"[^()\[\]]+", value):
+        return True
+    if source.in_sentence(start):
         return False
-    if source.is_python and (lead or " " in tie):
+    if source.in_code(start) and (lead or " " in tie):
         return True
     if "(" in lead or after.startswith((",", ")")):
         return bool(_VARIABLE.fullmatch(value)) or ")" in value

@@ -24,8 +24,9 @@ _NOT_SECRET: Final = re.compile(
     r"md5|sha-?\d|sha\b|hash|checksum|digest|commit|revision|etag|fingerprint|uuid|guid|base64,"
     r"|(?:request|trace|span|run|job|task|file|model|conversion)[_.]?id|alphabet|charset|ssh-rsa"
 )
-_LINK: Final = re.compile(r"""(?:://|www\.)[^\s"']*$""")
-_SYMBOL: Final = re.compile(r"[!@#$^&*](?<=[A-Za-z0-9].)")
+_LABELLED: Final = re.compile(rf"(?:{_NOT_SECRET.pattern})\w*\W*(?:(?:is|of|str|b)\W+)?$|[?&]id=$")
+_LINK: Final = re.compile(r"""(?:://|www\.)[^\s"'?]*$""")
+_SYMBOL: Final = re.compile(r"[!@#$%^&*](?<=[A-Za-z0-9].)")
 _TYPED: Final = re.compile(r"[\w!@#$%^&*(+=)?-]{0,128}", re.A)
 
 
@@ -61,9 +62,9 @@ def _is_random(source: Source, start: int, end: int) -> bool:
     if not (_is_token(source, start, digits) if digits else looks_random(value, _SHORTEST)):
         return False
     lead = source.lead(start).lower()
-    if _ALPHABET.search(value) or _LINK.search(lead) or _NOT_SECRET.search(lead[-60:]):
+    if _ALPHABET.search(value) or _LINK.search(lead) or _LABELLED.search(lead[-60:]):
         return False
-    return not (source.is_python and source.region(start) is None)
+    return not source.in_code(start)
 
 
 def _is_token(source: Source, start: int, digits: re.Match[str]) -> bool:
@@ -75,6 +76,8 @@ def _is_token(source: Source, start: int, digits: re.Match[str]) -> bool:
     if rest:
         return not _NOT_SECRET.search(rest.lower()) and not rest.startswith(("GPU-", "tmp", "_"))
     quote, end = source.text[start - 1 : start], start + len(value)
+    if quote == "=" and re.search(r"[?&]\w+=$", source.lead(start)):  # in a URL's query
+        return "-" not in value
     if quote not in ("'", '"') or not source.text.startswith(quote, end) or "-" in value:
         return False
     near = source.lower[max(0, start - 200) : end + 200]
@@ -94,6 +97,10 @@ def _with_symbols(source: Source) -> Iterator[Span]:
         if len(_JUMBLED.findall(plain)) < 2 or not looks_random(plain, 12) or _HEX.search(plain):
             continue
         region = source.region(start)
-        apart = text[start - 1 : start] in "'\" \n" and text[end : end + 1] in "'\" \r\n"
-        if apart and (region or not (source.is_python or "= " in source.lead(start))):
+        apart = (
+            text[start] != "_"
+            and text[start - 1 : start] in "'\" \n"
+            and text[end : end + 1] in "'\" \r\n.,"
+        )
+        if apart and (region or not (source.in_code(start) or "= " in source.lead(start))):
             yield start, end, "random"

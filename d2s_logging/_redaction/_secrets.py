@@ -82,6 +82,8 @@ def _clues(text: str) -> set[Clue]:
         if len(_harmless) > _MOST_WORDS:
             _harmless.clear()
         for word in set(words) - _harmless:
+            if word.isdigit():
+                continue
             short = len(word) <= _LONGEST_WORD
             found = _clues_of(word) if short else _clues_of.__wrapped__(word)
             clues.update(found)

@@ -123,8 +123,8 @@ def _is_product(source: Source, start: int, domain: re.Match[str]) -> bool:
         return True
     common = domain[1] in ("com", "org", "edu", "cn", "gov")
     before = source.lead(start)
-    in_code = source.is_python or before.endswith((" = ", "("))
-    return not common and in_code and source.region(start) is None
+    fragment = before.endswith((" = ", "(")) and source.region(start) is None
+    return not common and (fragment or source.in_code(start))
 
 
 PREFIXED: Final = {

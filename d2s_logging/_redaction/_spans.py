@@ -15,7 +15,7 @@ _LINE: Final = re.compile(r"[^\r\n]+")
 
 def marker(kind: str) -> str:
     """With a hyphen it is a Python expression, so it can stand for a number as well as in text."""
-    return f"[REDACTED-{kind}]"
+    return f"[REDACTED-{kind.replace('_', '-')}]"
 
 
 def mask(text: str, spans: Iterable[Span]) -> tuple[str, int]:
@@ -29,7 +29,8 @@ def mask(text: str, spans: Iterable[Span]) -> tuple[str, int]:
             start, last, kind = merged.pop()
             end = max(end, last)
         merged.append((start, end, kind))
-    parts, done, count = [], 0, 0
+    parts: list[str] = []
+    done = count = 0
     for start, end, kind in merged:
         before = len(parts)
         for left, right in _runs(text, start, end):
@@ -40,7 +41,7 @@ def mask(text: str, spans: Iterable[Span]) -> tuple[str, int]:
 
 
 def _runs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """The part of a span on each line, less indentation and a backslash that escapes what follows."""
+    """The part of a span on each line, less indentation and a backslash that escapes the rest."""
     for line in _LINE.finditer(text, start, end):
         left = line.end() - len(line[0].lstrip())
         right = line.end() - (len(line[0]) - len(line[0].rstrip("\\"))) % 2

@@ -1,7 +1,6 @@
 """Redact one text."""
 
 import functools
-
 from typing import Final
 
 from d2s_logging._redaction._lexer import Source

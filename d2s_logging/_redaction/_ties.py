@@ -14,16 +14,17 @@ _NAME_REST: Final = re.compile(r"(?:[A-Za-z0-9_À-ɏЀ-ӿ]|-(?=[A-Za-z])){0,60}+
 _NAME_REVERSED: Final = re.compile(r"([\w-]{0,60})(?:[ .][A-Za-z]{2,13}\b)?")
 _TIE: Final = re.compile(
     r"""(?P<closed>\\*["'`]|\*\*)?
-    (?:[\])）】]|\.(?:strip|lower|encode|decode|get_secret_value)\(\))*+[ \t]*+(?:
+    (?:[\])）】]|\(\)|\.(?:strip|lower|encode|decode|get_secret_value)\(\))*+[ \t]*+(?:
         (?P<compared>[=!]==?|(?:not[ ])?in(?=[ ]?[(\[{])|\.(?:startswith|endswith|equals)(?=\())
       | (?::[ ]?[A-Za-z][\w.]*+(?:\[[^\n=]{1,80}\])?(?:[ ]\|[ ]\w+)*[ ]?(?==[ "']))?
         (?P<assigned>[:+?]?=>?|＝|<-|->|→|:-(?=\w)|or(?=[ ]["'])|%3[Dd])
-      | (?P<colon>[:：]) | (?P<comma>,) | (?P<call>\() | (?P<tag>>(?=[^\s<]{1,100}</))
+      | (?P<colon>[:：]) | (?P<comma>,) | (?P<call>\(|(?<=[ ])\[) | (?P<tag>>(?=[^\s<]{1,100}</))
       | (?P<said>
             (?:(?:for|of)[ ][\w .@'-]{1,40}?[ ]?)?
             (?:(?:is|was|(?:set|changed|reset)[ ]to|ist|est|es)(?:[ ]now)?\b:?|(?<=\w)[:=](?=[ ]))
           | [^\W\x00-\x7f]{0,4}?[是为為は은는:：][:：]?)
-      | (?<=[ \t])(?P<spaced>) | (?<=[^\x00-\x7f])(?P<joined>)(?=[A-Za-z0-9])
+      | (?<=[ \t])(?P<spaced>(?:(?:[a-z]{2,12}[ ]){0,2}[a-z]{2,12}:(?=[ ])|\|)?)
+      | (?<=[^\x00-\x7f])(?P<joined>)(?=[A-Za-z0-9])
     )[ \t]*+""",
     re.X,
 )
@@ -32,20 +33,20 @@ _PAIRED: Final = re.compile(r"(?i).*(?:auth|login|creds|credentials?)")
 _PAIR: Final = re.compile(r"""["'\]]* ?[=:] ?[(\[]""")
 _VALUE_KEY: Final = re.compile(
     r"""["']?(?:,(?:[^(){}\n]|\n(?=[ \t])|\([^()]*\)){0,200}?|\s+)["']?"""
-    r"""\b(?i:default|value)["']? ?[=:] ?"""
+    r"""\b(?i:default|value|fallback)["']? ?[=:] ?"""
 )
 _BEFORE: Final = re.compile(
-    r"""["'](?:\s*[=!]=\s*[\w.]*(?:[(\[]["']?)?|,\s*[\w.]*|(?P<note>[,)]?\s+#[\w ]*))$"""
+    r"""["'](?:\s*(?:[=!]=|in\b)\s*[\w.]*(?:[(\[]["']?)?|,\s*[\w.]*|(?P<note>[,)]?\s+#[\w ]*))$"""
 )
 _CHECK: Final = re.compile(r"(?i)(?:compare|equal|eq|check|verify)\w{0,20}\([^()]*$")
 _SETTER: Final = re.compile(r"(?i)set|check|verify|with|change|update|secret")
 _FIRST_ARGUMENT: Final = re.compile(
-    r"""(?:\w\(\s*(?:[\w.]+, )?|(?:set|put)\(\S+, |\(\[?\()\\*["']$"""
+    r"""(?:\w\(\s*(?:[\w.]+, )?|(?:set|put)\(\S+, |\(\[?\()\\*["'][\w.]*$"""
 )
 _TARGETS: Final = re.compile(r"[ \t(]*((?:[\w.]+, ?)*)[\w.]*$")
 _MORE_TARGETS: Final = re.compile(r"(?:, ?[\w.]+){0,8}\)? = \(?")
 _AFTER_STRING: Final = re.compile(r"\s*(?:(?P<joined>\+|(?=[bfru]?[\"']))|,|% ?\(?|\.format\()\s*")
-_RESULT: Final = re.compile(r"\b(?:return|yield|case)[ \t]+")
+_RESULT: Final = re.compile(r"\b(?:return|yield|case)[ \t]+(?:[\w.]+ [=!]= )?")
 _NEXT_LINE: Final = re.compile(r"(?:[|>]-?)?[ \t]*\r?\n[ \t#]*+")
 _CONDITION: Final = re.compile(r"\s*(?:if|elif|while|for|with|def) ")
 
@@ -77,6 +78,9 @@ class _Name:
 
     def search(self) -> None:
         text, end = self.text, self.end
+        if text.endswith(("def ", "match "), 0, self.start) and text.startswith(("(", ":"), end):
+            self._results()
+            return
         if self.name.level > Level.WEAK:
             self._look_back()
             self._look_for_value_key()
@@ -89,11 +93,9 @@ class _Name:
             return
         match tie.lastgroup:
             case "call":
-                self._call(tie.end())
+                self._call(tie.end(), region)
             case "comma":
                 self._listed(tie)
-            case "colon" if not (region or tie["closed"]) and self.lead.endswith("match "):
-                self._results()
             case "colon" if not (region or tie["closed"]) and self._ends_header():
                 pass
             case how:
@@ -119,11 +121,12 @@ class _Name:
     def _value(self, tie: re.Match[str], how: str, region: Region | None) -> None:
         text, at, name = self.text, tie.end(), self.name
         if how == "compared" and self.lead.lstrip().startswith("for "):
-            return
+            name = name.at_most(Level.MEDIUM)
         if how in ("colon", "assigned") and (below := _NEXT_LINE.match(text, at, at + 200)):
+            kept = tie["closed"] or how == "assigned"
             at, how = below.end(), "below"
             self.limit = self.limit if at < self.limit else len(text)
-            name = name if tie["closed"] else name.at_most(Level.MEDIUM)
+            name = name if kept else name.at_most(Level.MEDIUM)
         elif how == "spaced" and text.startswith("-", self.start):  # a flag
             how = "assigned"
         loose = how in ("spaced", "joined", "said") or (how == "below" and not tie["closed"])
@@ -156,13 +159,13 @@ class _Name:
             self.found.item(after.end(), len(self.text), index, name)
         return True
 
-    def _call(self, at: int) -> None:
-        """`def password(`, `set_password("…")`, `set_password(user, "…")`"""
-        if self.text.endswith("def ", 0, self.start):
-            self._results()
+    def _call(self, at: int, region: Region | None) -> None:
+        """`set_password("…")`, `set_password(user, "…")`, or a message's `password (…)`"""
+        if span := bare_value(self.source, self.start, at, region, "spaced", self.name):
+            self.found.spans.append(span)
         elif self.name.level > Level.WEAK and self.text[self.end] == "(":
             sets = _SETTER.match(self.text, self.start)
-            name = self.name if sets else self.name.at_most(Level.MEDIUM)
+            name = self.name if sets else self.name.at_most(Level(self.name.level - 1))
             before = len(self.found.spans)
             for index in (2, 1, 0):  # the last is the value, and those before say whose it is
                 self.found.item(at, self.limit, index, name)
@@ -219,7 +222,8 @@ class _Name:
             return
         if before[0][1] == "," and not before["note"] and not _CHECK.search(self.lead):
             return
-        level = Level(self.name.level - 1) if before["note"] else self.name.level
+        vague = before["note"] or " in " in before[0]
+        level = Level(self.name.level - 1) if vague else self.name.level
         prefixed = region.start - 1 - (self.text[region.start - 2 : region.start - 1] in ("f", "F"))
         if literal := _LITERAL.match(self.text, prefixed):
             self.found.judge(Value(level, list(pieces(literal))), self.name.kind)
