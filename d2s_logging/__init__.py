@@ -4,6 +4,7 @@ Importing this package changes nothing and imports no engine; `configure` activa
 """
 
 from d2s_logging import translator
+from d2s_logging._engines._probes import probe, probe_layers
 from d2s_logging._pipeline import conversion
 from d2s_logging._redaction import RedactionFilter, redact
 from d2s_logging._setup import (
@@ -25,6 +26,8 @@ __all__ = [
     "conversion",
     "get_code_level",
     "get_verbosity",
+    "probe",
+    "probe_layers",
     "redact",
     "set_code_level",
     "set_verbosity",

@@ -45,6 +45,21 @@ def render(code: Code) -> str:
         return ast.unparse(ast.fix_missing_locations(copy.deepcopy(code)))
 
 
+def outline(tree: ast.AST) -> list[object]:
+    """Equal for trees that are the same, at a fraction of the cost of rendering them."""
+    parts: list[Any] = [tree]
+    for index, part in enumerate(parts):  # which grows as it is read
+        if isinstance(part, ast.AST):
+            parts[index] = type(part)
+            parts += [getattr(part, name, None) for name in part._fields]
+        elif type(part) is list:
+            parts[index] = len(part)
+            parts += part
+        elif part is not None and type(part) is not str:
+            parts[index] = (type(part), part)  # 1, 1.0 and True are equal
+    return parts
+
+
 def name_of(target: Any) -> str:
     """`Net.forward`. Never a repr: that is the user's code, and shows the user's values."""
     if isinstance(target, str):

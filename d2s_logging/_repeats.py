@@ -40,6 +40,7 @@ class _Tally:
 
 
 _tallies: Final[dict[Hashable, _Tally]] = {}
+_once: Final[set[Hashable]] = set()
 
 
 def admits(event: Event, fields: Fields) -> bool:
@@ -62,10 +63,21 @@ def admits(event: Event, fields: Fields) -> bool:
     return False
 
 
+def is_first(key: Hashable) -> bool:
+    """For what an adapter reports only once, without counting."""
+    if key in _once:
+        return False
+    if len(_once) >= _CAPACITY:
+        _once.clear()
+    _once.add(key)
+    return True
+
+
 def flush() -> None:
     """Log the counts that are pending, and start afresh."""
     tallies = list(_tallies.values())
     _tallies.clear()
+    _once.clear()
     for tally in tallies:
         _sum_up(tally)
 

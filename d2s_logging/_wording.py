@@ -103,9 +103,13 @@ def headline(fields: Mapping[str, Any]) -> str:
         text += f": {detail}"
     if earlier := related(fields):
         text += f"; earlier, {earlier}"
-    if Key.REPEATS in fields:
-        text += f" [{fields[Key.REPEATS]} more times]"
+    text += repeats(fields)
     return text if text.isprintable() else " ".join(text.split())
+
+
+def repeats(fields: Mapping[str, Any]) -> str:
+    count = fields.get(Key.REPEATS)
+    return f" [{count} more time{'' if count == 1 else 's'}]" if count else ""
 
 
 def figures(fields: Mapping[str, Any]) -> str:

@@ -115,8 +115,7 @@ def _detail(fields: Fields) -> str:
     if Key.DROPPED_COUNT in fields:
         parts.append(f"{fields[Key.DROPPED_COUNT]} lost")
     parts += [fields.get(Key.REASON, ""), _wording.cause(fields) or _wording.figures(fields)]
-    repeats = f" [{fields[Key.REPEATS]} more times]" if Key.REPEATS in fields else ""
-    return ": ".join(filter(None, parts)) + repeats
+    return ": ".join(filter(None, parts)) + _wording.repeats(fields)
 
 
 def _hint(fields: Fields) -> str:

@@ -1,7 +1,35 @@
-"""Hook points of this engine."""
+"""Paddle's `to_static` in AST mode (`full_graph=True`), and Paddle's logger in both modes."""
 
-from d2s_logging._engines._hooks import Hook
+from functools import partial
+
+from d2s_logging._emit import wanted
+from d2s_logging._engines._hooks import Hook, observe
+from d2s_logging._engines._paddle_ast import _calls, _failures, _functions, _logger, _traces
+from d2s_logging._events import Event
+
+_ROOT = "paddle.jit.dy2static"
+_TRANSLATOR = f"{_ROOT}.program_translator"
 
 
 def hooks(trigger: str) -> list[Hook]:
-    return []
+    return [
+        *_logger.hooks(),
+        observe(f"{_TRANSLATOR}:ProgramCache._build_once", _traces.trace),
+        observe(
+            f"{_TRANSLATOR}:ProgramCache.__getitem__",
+            _traces.lookup,
+            when=partial(wanted, Event.CACHE_HIT),
+        ),
+        observe(f"{_TRANSLATOR}:FunctionCache.convert_with_cache", _functions.convert),
+        observe(f"{_ROOT}.transformers.transform:DygraphToStaticAst._apply", _functions.apply),
+        observe(
+            f"{_ROOT}.transformers.call_transformer:CallTransformer._no_need_convert_call",
+            _functions.leave_call,
+            when=partial(wanted, Event.SKIPPED),
+        ),
+        # Generated code calls the package's `Call`, and Paddle's own code the module's function.
+        observe(f"{_ROOT}:Call", _calls.decide),
+        observe(f"{_ROOT}.convert_call_func:convert_call", _calls.decide),
+        observe(f"{_ROOT}.convert_call_func:is_unsupported", _calls.exempt),
+        observe(f"{_ROOT}.error:attach_error_data", _failures.attach),
+    ]

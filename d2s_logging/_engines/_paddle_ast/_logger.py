@@ -1,0 +1,182 @@
+"""Takes over Paddle's `TranslatorLogger`: its settings drive ours, and it prints nothing raw."""
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any, Final
+
+from d2s_logging import _messages, _originals, _repeats, _settings
+from d2s_logging._code import render
+from d2s_logging._conversion import Reporter
+from d2s_logging._emit import ready, wanted
+from d2s_logging._engines._hooks import Hook, guard, replace
+from d2s_logging._engines._paddle_ast import _failures, _lines
+from d2s_logging._engines._paddle_ast._state import ENGINE, called_function, running
+from d2s_logging._events import FINAL_LEVEL, Event, Fields, Key, Language
+from d2s_logging._redaction import redact_fields
+from d2s_logging._values import ALL_PASSES, parse_code_level, parse_verbosity
+
+_CLASS: Final = "paddle.jit.dy2static.logging_utils:TranslatorLogger"
+_OWN_FORMAT: Final = "%(asctime)s %(name)s %(levelname)s: %(message)s"
+_DUMP: Final = "[JIT]"
+
+
+def hooks() -> list[Hook]:
+    methods: dict[str, Callable[..., None]] = {
+        "log": _log,
+        "warn": _warn,
+        "error": _error,
+        "log_transformed_code": _log_code,
+    }
+    return [
+        *(replace(f"{_CLASS}.{name}", _guarded(name, method)) for name, method in methods.items()),
+        *(replace(f"{_CLASS}.{name}", _driving(*setting)) for name, setting in _SETTINGS.items()),
+    ]
+
+
+def _guarded(name: str, method: Callable[..., None]) -> Callable[[Any], Any]:
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        with guard(ENGINE, f"{_CLASS}.{name}"):
+            method(*args, **kwargs)
+
+    return lambda original: guarded
+
+
+def _lenient(parse: Callable[[object, str], Any], least: int) -> Callable[[Any], Any]:
+    """Paddle takes any integer, and one below the first level turns logging off."""
+
+    def parsed(level: Any) -> Any:
+        if isinstance(level, int):
+            return int(level) if level >= least else -1
+        return parse(level, "level")
+
+    return parsed
+
+
+# For each of Paddle's properties: where Paddle keeps it, our setting, its parser and its reader.
+_SETTINGS: Final[dict[str, tuple[str, str, Callable[[Any], Any], Callable[[], Any] | None]]] = {
+    "verbosity_level": (
+        *("_verbosity_level", "verbosity"),
+        *(_lenient(parse_verbosity, 0), _settings.verbosity),
+    ),
+    "transformed_code_level": (
+        *("_transformed_code_level", "code_level"),
+        *(_lenient(parse_code_level, 1), _settings.code_level),
+    ),
+    "need_to_echo_log_to_stdout": ("_need_to_echo_log_to_stdout", "logs_to_stdout", bool, None),
+    "need_to_echo_code_to_stdout": ("_need_to_echo_code_to_stdout", "code_to_stdout", bool, None),
+}
+
+
+def _driving(
+    kept_as: str, setting: str, parse: Callable[[Any], Any], read: Callable[[], Any] | None
+) -> Callable[[Any], property]:
+    def make(original: Any) -> property:
+        from paddle.jit.dy2static.logging_utils import TranslatorLogger
+
+        def write(paddles: Any, value: Any) -> None:
+            _settings.update(_settings.called, {setting: None if value is None else parse(value)})
+            if not isinstance(value, str):  # Paddle's own copy counts again after `shutdown`
+                original.fset(paddles, value)
+
+        earlier = getattr(TranslatorLogger(), kept_as)  # set before we were activated
+        if earlier is not None and setting not in _settings.called:
+            _settings.update(_settings.called, {setting: parse(earlier)})
+        return property(lambda _: read() if read else _settings.called.get(setting, False), write)
+
+    return make
+
+
+def _log(paddles: Any, level: int, msg: Any, *args: Any, **options: Any) -> None:
+    if level > _settings.verbosity():
+        return
+    head, _, code = str(msg).partition("\n")
+    if _DUMP in head:
+        if wanted(Event.DUMPED):
+            called_function()[1].dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
+        _forward(
+            paddles, logging.INFO, f"(Level {level}) {head}", code=code, language=Language.GRAPH
+        )
+    elif head.startswith("Source code:"):
+        _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code)
+    else:
+        if not running.decision:  # whose outcome is reported instead
+            _messages.log(level, msg, args, _lines.caller(), options)
+        _forward(paddles, logging.INFO, f"(Level {level}) {msg}", args)
+
+
+def _warn(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
+    error = sys.exception()
+    if error and str(msg).startswith("Please file an issue"):
+        if not _failures.is_marked(error):  # such as arguments that don't fit the input_spec
+            _failures.report(called_function()[1], error)
+    elif _settings.verbosity() != -1 and not running.decision:
+        site = _lines.caller()
+        if _repeats.is_first((site, str(msg)[:24])):  # some come with every call
+            _messages.warn("Paddle: %s", (_fill(str(msg), args).strip(),), site, options)
+    if _settings.verbosity() != -1:
+        _forward(paddles, logging.WARNING, *((msg, args) if args else ("%s", (msg,))))
+
+
+def _error(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
+    _messages.error("Paddle: %s", (_fill(str(msg), args),), _lines.caller(), options)
+    _forward(paddles, logging.ERROR, *((msg, args) if args else ("%s", (msg,))))
+
+
+def _log_code(paddles: Any, level: int, tree: Any, name: str, *args: Any, **options: Any) -> None:
+    chosen = _settings.code_level()
+    if chosen != ALL_PASSES and not _settings.selects(chosen, level, name):
+        return
+    if "paddle" not in sys._getframe(2).f_globals.get("__name__", ""):
+        Reporter(ENGINE, _lines.caller(), limited=False).code_after(level, name, tree)
+    if _listeners(paddles.logger):
+        step = "last level" if level == FINAL_LEVEL else f"level {level}"
+        head = f"After the {step} ast transformer: '{name}', the transformed code:"
+        _forward(paddles, logging.INFO, None, code=render(tree), title=head)
+
+
+def _fill(msg: str, args: tuple[Any, ...]) -> str:
+    return _messages._fill(msg, args) if args else msg
+
+
+def _listeners(logger: logging.Logger) -> list[logging.Handler]:
+    """The handlers that the user added; Paddle's own would print each message a second time."""
+    found, source = [], logger
+    while source:
+        found += source.handlers
+        source = source.parent if source.propagate else None  # type: ignore[assignment]
+    return [
+        handler
+        for handler in found
+        if type(handler) is not logging.StreamHandler
+        or getattr(handler.formatter, "_fmt", None) != _OWN_FORMAT
+        or handler is not logger.handlers[0]
+    ]
+
+
+def _forward(
+    paddles: Any,
+    level: int,
+    msg: str | None,
+    args: tuple[Any, ...] = (),
+    code: str | None = None,
+    language: str = Language.PYTHON,
+    title: str = "",
+) -> None:
+    """Give the user's handlers on Paddle's logger its message, redacted."""
+    logger = paddles.logger
+    if not (handlers := _listeners(logger)) or not logger.isEnabledFor(level):
+        return
+    fields: Fields = {Key.EVENT: Event.MESSAGE.value}
+    if msg is not None:
+        fields |= {Key.MESSAGE: _fill(msg, args), Key.MESSAGE_TEMPLATE: msg}
+    if code is not None:
+        fields |= {Key.CODE: code, Key.CODE_LANGUAGE: language}
+    _originals.learn()
+    fields = redact_fields(fields, ready().policy, called_function()[1].hidden)
+    text = "\n".join(filter(None, (title, fields.get(Key.MESSAGE), fields.get(Key.CODE))))
+    record = logger.makeRecord(logger.name, level, "(unknown file)", 0, text, (), None)
+    if logger.filter(record):
+        for handler in handlers:
+            if level >= handler.level:
+                handler.handle(record)
