@@ -1,19 +1,31 @@
 """What a record says about where it was made: run, rank, trace and the application's context."""
 
+import contextlib
+import hashlib
+import logging
 import math
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Final
+
+import orjson
 
 from d2s_logging._events import KEYS, Fields, Key
 from d2s_logging._records import STANDARD
 
 RUN_VARIABLE: Final = "D2S_RUN_ID"
 _RANK_VARIABLES: Final = ("RANK", "PADDLE_TRAINER_ID")
+_LAUNCHER_VARIABLES: Final = ("TORCHELASTIC_RUN_ID", "PADDLE_LOCAL_RANK")
 
-# A bound name is changed where it would overwrite a key or be a dotted prefix of one.
-_TAKEN: Final = STANDARD | {"event"} | {key.partition(".")[0] for key in KEYS}
+# A bound name is changed where it would overwrite a key or be a dotted prefix of one: ours,
+# `logging`'s, structlog's or ecs-logging's.
+_TAKEN: Final = frozenset(
+    {*STANDARD, *dir(logging.LogRecord), *(key.partition(".")[0] for key in KEYS)}
+    | {"", "event", "positional_args", "_logger", "_name", "_record", "_from_structlog"}
+    | {"@timestamp", "log", "ecs"}
+)
 
 
 def new_id() -> str:
@@ -24,8 +36,19 @@ def new_id() -> str:
 def run_id() -> str:
     """Kept in the environment, so that child processes share it."""
     if not (known := os.environ.get(RUN_VARIABLE, "").strip()):
-        known = os.environ[RUN_VARIABLE] = new_id()
+        known = os.environ[RUN_VARIABLE] = _launch_id() or new_id()
     return known
+
+
+def _launch_id() -> str | None:
+    """The same in every rank that one launcher starts. A launcher's own job id can be reused."""
+    if not any(name in os.environ for name in _LAUNCHER_VARIABLES):
+        return None
+    launcher = [str(os.getppid()), os.environ.get("TORCHELASTIC_RUN_ID", "")]
+    with contextlib.suppress(OSError):  # so is a pid, but not with the same boot and start time
+        status = Path(f"/proc/{os.getppid()}/stat").read_bytes().rpartition(b")")[2].split()
+        launcher += [status[19].decode(), Path("/proc/sys/kernel/random/boot_id").read_text()]
+    return hashlib.sha256(ascii(launcher).encode()).hexdigest()[:16]
 
 
 def surroundings() -> Fields:
@@ -46,11 +69,30 @@ def surroundings() -> Fields:
 
 
 def bound_fields(values: Mapping[Any, object]) -> Fields:
+    named = {safe_str(key): value for key, value in values.items()}
     fields = {}
-    for key, value in values.items():
-        name = safe_str(key)
-        fields[f"bound_{name}" if name.partition(".")[0] in _TAKEN else name] = json_value(value)
+    for name, value in named.items():
+        if name.partition(".")[0] in _TAKEN or any(key.startswith(f"{name}.") for key in named):
+            name = f"bound_{name.replace('.', '_')}"
+        fields[name] = json_value(value)
     return fields
+
+
+def encodable(fields: Fields) -> Fields:
+    """Spells out lone surrogates. Even escaped, one costs a whole batch, or a whole query."""
+    try:
+        orjson.dumps(fields)
+    except TypeError:
+        return {_spelt(key): _spelt(json_value(value)) for key, value in fields.items()}
+    return fields
+
+
+def _spelt(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_spelt(item) for item in value]
+    if isinstance(value, dict):
+        return {_spelt(key): _spelt(item) for key, item in value.items()}
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def json_value(value: object, depth: int = 6) -> Any:

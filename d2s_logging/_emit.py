@@ -1,16 +1,16 @@
 """From an event to the sinks: gate, redact, make the record, deliver."""
 
-import contextlib
 import itertools
 import logging
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
+from weakref import WeakSet
 
-from d2s_logging import _context, _settings
-from d2s_logging._events import LEVELS, SCHEMA, VERBOSITY, Event, Fields, Key
-from d2s_logging._records import fields_of, new_record
+from d2s_logging import _context, _losses, _settings, _sizes
+from d2s_logging._events import KEYS, LEVELS, SCHEMA, VERBOSITY, Event, Fields, Key
+from d2s_logging._records import fields_of, new_record, rewrite
 from d2s_logging._redaction import Mode, Policy, redact_fields
 from d2s_logging._settings import logger
 
@@ -38,8 +38,11 @@ class Sink:
     def start_span(self, fields: Fields, parent: Span | None) -> Span | None:
         return None
 
+    def flush(self) -> None:
+        """Deliver what is still held, or add it to `_losses`."""
+
     def close(self) -> None:
-        """Deliver what is still held."""
+        """Called after `flush`, and after the losses are reported."""
 
 
 @dataclass(eq=False)
@@ -50,19 +53,18 @@ class Route:
     sink: Sink
     verbosity: int | None = None
     mode: Mode = Mode.OFF
-    dropped: int = 0
+    chunk_bytes: int = 0
 
     def deliver(self, record: logging.LogRecord, fields: Fields, verbosity: int) -> None:
         if self.verbosity is not None and self.verbosity < min(verbosity, 3):
             return
         try:
             narrowed = self.narrow(fields)
-            if narrowed is not fields:
-                made, record = record, new_record(narrowed, record.levelno)
-                record.created, record.msecs = made.created, made.msecs
-            self.sink.write(record, narrowed)
+            pieces = _sizes.split(narrowed, self.chunk_bytes) if self.chunk_bytes else (narrowed,)
+            for piece in pieces:
+                self.sink.write(record if piece is fields else _remade(record, piece), piece)
         except Exception as error:
-            self.drop(error)
+            _losses.add(self.name, error)
 
     def narrow(self, fields: Fields) -> Fields:
         if self.mode > output.policy.mode:
@@ -71,12 +73,17 @@ class Route:
             fields = fields | {Key.VERBOSITY: self.verbosity}
         return fields
 
-    def drop(self, error: Exception) -> None:
-        """The cause is told at once, and the count when the sink closes."""
-        self.dropped += 1
-        if self.dropped == 1:
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            _settings.warn(f"can't write to {self.name}: {cause}")
+    def attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            _losses.add(self.name, error)
+
+
+def _remade(record: logging.LogRecord, fields: Fields) -> logging.LogRecord:
+    remade = new_record(fields, record.levelno)
+    remade.created, remade.msecs = record.created, record.msecs
+    return remade
 
 
 @dataclass
@@ -89,6 +96,7 @@ class Output:
     echo: Route | None = None  # for `also_to_stdout`
     alarm: Route | None = None  # stderr: a loss is told there even if no route leads to it
     prepare: Callable[[], None] | None = None  # called before the next record, if set
+    in_handlers: WeakSet[Route] = field(default_factory=WeakSet)  # they too are flushed at the end
 
 
 output: Final = Output()
@@ -130,46 +138,32 @@ def emit(
         verbosity = VERBOSITY.get(event, ALWAYS)
     if level is None:
         level = LEVELS[verbosity] if event in VERBOSITY else logging.INFO
-    sequence = next(_sequence)
     try:
         ready()
-        fields = redact_fields(_stamped(event, sequence, fields), output.policy, hidden)
-        record = new_record(fields, level)
+        fields = prepared(event, next(_sequence), fields, hidden)
+        record, sequence = new_record(fields, level), int(fields[Key.SEQUENCE])
         if logger.filters:
             if not (kept := logger.filter(record)):
                 return None
             record = kept if isinstance(kept, logging.LogRecord) else record
-            fields = fields_of(record)
+            fields = _after_filters(record, fields)
     except Exception as error:  # the application's record factory or filter
-        for route in output.routes:
-            route.drop(error)
+        _losses.add("any sink", error)
         return None
-    switch = "code_to_stdout" if event == Event.TRANSFORMED else "logs_to_stdout"
-    if output.echo and _settings.called.get(switch):
+    if output.echo and _settings.called.get(_ECHO_SWITCHES.get(event, "logs_to_stdout")):
         output.echo.deliver(record, fields, verbosity)
     for route in output.routes:
         route.deliver(record, fields, verbosity)
     return sequence
 
 
-def report_dropped(sink: str, count: int, cause: str | None = None) -> None:
-    """Tell stderr and the other sinks of a loss, whatever the verbosity."""
-    fields: Fields = {Key.DROPPED_SINK: sink, Key.DROPPED_COUNT: count}
-    if cause:
-        fields[Key.REASON_TEXT] = cause
-    with contextlib.suppress(Exception):  # the application's record factory
-        fields = redact_fields(_stamped(Event.DROPPED, next(_sequence), fields), output.policy)
-        record = new_record(fields, logging.WARNING)
-        routes = [route for route in output.routes if route.name != sink]
-        if output.alarm and all(route.name != "stderr" for route in routes):
-            routes.append(output.alarm)
-        for route in routes:
-            route.deliver(record, fields, ALWAYS)
+_ECHO_SWITCHES: Final = {Event.TRANSFORMED: "code_to_stdout"}
 
 
-def _stamped(event: Event, sequence: int, fields: Fields) -> Fields:
-    return {
-        Key.EVENT: event.value,
+def prepared(event: Event, sequence: int, fields: Fields, hidden: Collection[str] = ()) -> Fields:
+    """The fields as a sink may see them."""
+    stamped = {
+        Key.EVENT: str(event),
         Key.SCHEMA: SCHEMA,
         Key.RUN: output.run,
         Key.SEQUENCE: sequence,
@@ -178,3 +172,48 @@ def _stamped(event: Event, sequence: int, fields: Fields) -> Fields:
         **_context.surroundings(),
         **fields,
     }
+    return _context.encodable(redact_fields(stamped, output.policy, hidden))
+
+
+def _after_filters(record: logging.LogRecord, fields: Fields) -> Fields:
+    """What a filter has added is the application's context, and is redacted as that is."""
+    found = fields_of(record)
+    if all(fields.get(key) is value for key, value in found.items()):
+        return found
+    bound = _context.bound_fields(
+        {key: found.pop(key) for key in found.keys() - fields.keys() - KEYS}
+    )
+    found = _context.encodable(redact_fields(found | bound, output.policy))
+    rewrite(record, found)
+    return found
+
+
+def flush(routes: Sequence[Route], everything: bool = False) -> None:
+    """Deliver what these routes hold, and report their losses, or all, while every sink is open."""
+    names = None if everything else [route.name for route in routes]
+    for route in routes:
+        route.attempt(route.sink.flush)
+    if losses := _losses.take(names):
+        for loss in losses:
+            report_dropped(loss)
+        for route in routes:
+            route.attempt(route.sink.flush)
+        _losses.take(names)  # the reports that a broken sink couldn't take either
+
+
+def report_dropped(loss: _losses.Loss) -> None:
+    """Tell stderr and every sink, whatever the verbosity. The one at fault may work again."""
+    told = {Key.DROPPED_SINK: loss.sink, Key.DROPPED_COUNT: loss.records}
+    try:
+        fields = prepared(Event.DROPPED, next(_sequence), told | {Key.REASON_TEXT: loss.cause})
+        record = new_record(fields, logging.WARNING)
+        logger.filter(record)  # it may redact, but it may not hide a loss
+        fields = _after_filters(record, fields)
+    except Exception:  # the application's record factory or filter
+        _settings.warn(f"{Event.DROPPED}: {loss.records} for {loss.sink}: {loss.cause}")
+        return
+    routes = output.routes
+    if output.alarm and all(route.name != "stderr" for route in routes):
+        routes = (output.alarm, *routes)
+    for route in routes:
+        route.deliver(record, fields, ALWAYS)

@@ -1,4 +1,4 @@
-"""The settings in force: call > `d2s run` flag > environment > dictConfig > default."""
+"""The settings in force: call > `d2s run` flag > environment > `D2S_CONFIG` > dictConfig > default."""
 
 import contextlib
 import functools
@@ -11,6 +11,7 @@ from typing import Any, Final
 from d2s_logging._events import LEVELS, LOGGER_NAME
 from d2s_logging._listing import printable
 from d2s_logging._redaction import Mode, Policy, redact_text
+from d2s_logging._streams import write_text
 from d2s_logging._values import ALL_PASSES, PARSERS, SinkSpec, number_or_text
 
 VARIABLES: Final = {
@@ -26,9 +27,10 @@ logger: Final = logging.getLogger(LOGGER_NAME)
 # The layers hold parsed values. Change them through `update`.
 called: Final[dict[str, Any]] = {}  # also "logs_to_stdout" and "code_to_stdout"
 flagged: Final[dict[str, Any]] = {}
+filed: Final[dict[str, Any]] = {}  # by `D2S_CONFIG`; also "unreadable"
 configured: Final[dict[str, Any]] = {}
 defaults: Final[dict[str, Any]] = {}
-LAYERS: Final = (called, flagged, configured, defaults)
+LAYERS: Final = (called, flagged, filed, configured, defaults)
 
 ceiling = sys.maxsize
 """No verbosity above this can be on. It lets a disabled call return after one comparison."""
@@ -88,6 +90,8 @@ def policy() -> Policy:
     mode, patterns = _lookup("redact"), _environment("redact_patterns") or ()
     if patterns is _UNREADABLE:
         mode, patterns = Mode.SOURCE, ()
+    if filed.get("unreadable"):  # it may have asked for stricter redaction
+        mode = Mode.SOURCE
     patterns += sum((layer.get("redact_patterns", ()) for layer in LAYERS), ())
     mode = {None: Mode.SECRETS, _UNREADABLE: Mode.SOURCE}.get(mode, mode)
     return Policy(mode, tuple(dict.fromkeys(patterns)))
@@ -96,7 +100,7 @@ def policy() -> Policy:
 def warn(text: str) -> None:
     """One line on stderr about our own set-up, whatever the verbosity and the sinks."""
     with contextlib.suppress(Exception):  # stderr itself can be closed or missing
-        sys.stderr.write(f"d2s: {printable(redact_text(text, Policy()))}\n")
+        write_text(sys.stderr, f"d2s: {printable(redact_text(text, Policy()))}\n")
 
 
 def _lookup(name: str) -> Any:
@@ -104,7 +108,7 @@ def _lookup(name: str) -> Any:
         if name in layer:
             return layer[name]
     value = _environment(name)
-    return configured.get(name) if value is None else value
+    return filed.get(name, configured.get(name)) if value is None else value
 
 
 def _environment(name: str) -> Any:

@@ -1,6 +1,5 @@
 """Activation: turns the settings into open sinks and attached engines, and back."""
 
-import atexit
 import contextlib
 import logging
 import os
@@ -8,8 +7,19 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Final
 
-from d2s_logging import _context, _engines, _originals, _redaction, _repeats, _settings
-from d2s_logging._emit import Route, Sink, output, report_dropped
+from d2s_logging import (
+    _config_file,
+    _context,
+    _engines,
+    _launch,
+    _losses,
+    _originals,
+    _redaction,
+    _repeats,
+    _settings,
+    _workers,
+)
+from d2s_logging._emit import Route, Sink, flush, output
 from d2s_logging._events import FINAL_LEVEL, Fields
 from d2s_logging._sinks import open_sink
 from d2s_logging._sinks._application import Handlers
@@ -23,6 +33,11 @@ _ECHO: Final = SinkSpec("stdout", format="classic")
 _lock = threading.RLock()
 _open: Final[dict[SinkSpec, Route]] = {}
 _listeners: Final[list[Route]] = []
+_own_run: str | None = None
+
+_file_lock = threading.RLock()  # apart from `_lock`, since the file's classes are imported under it
+_file: str | None = None  # the value of `D2S_CONFIG` that was last read
+_plugin_layer = _settings.configured
 
 
 def configure(
@@ -84,32 +99,36 @@ class Plugin(logging.Filter):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
-        values = dict.fromkeys(_settings.configured) | parse(settings)
-        with _lock:
-            activate(_settings.configured, values)
-            output.prepare = _apply  # again later: dictConfig hasn't added the handlers yet
+        values = parse(settings)
+        for earlier in list(_settings.logger.filters):  # dictConfig never takes a filter off
+            if isinstance(earlier, Plugin):
+                _settings.logger.removeFilter(earlier)
+        activate(_plugin_layer, dict.fromkeys(_plugin_layer) | values)
+        output.prepare = _prepare  # again later: dictConfig hasn't added the handlers yet
 
 
 def activate(layer: dict[str, Any], values: Mapping[str, Any]) -> None:
     with _lock:
         _settings.update(layer, values)
-        _apply()
+    _prepare(refuse=layer is _settings.flagged and _launch.flags().get("pid") == os.getpid())
+    _BEQUEST.leave()
     _engines.attach()  # outside the lock: it imports, and an import can be waiting to log
 
 
 def shutdown() -> None:
     """Flush and close the sinks, detach from the engines, and forget what calls have set."""
+    global _file
     _engines.detach()
     with _lock:
-        _repeats.flush()
-        for spec in list(_open):
-            _close(spec)
+        _flush_all()
+        _close([_open.pop(spec) for spec in list(_open)])
         if output.run and os.environ.get(_context.RUN_VARIABLE) == _own_run:
             del os.environ[_context.RUN_VARIABLE]
         _settings.reset()
         _originals.forget()
         _redaction.forget()
-        output.routes, output.prepare = (), _apply
+        _losses.forget()
+        output.routes, output.prepare, _file = (), _prepare, None
 
 
 @contextlib.contextmanager
@@ -141,7 +160,24 @@ class _Listener(Sink):
         self._receive(json_fields(record, fields))
 
 
-_own_run: str | None = None
+def _prepare(refuse: bool = False) -> None:
+    """`refuse` is for `d2s run`, whose program hasn't started yet."""
+    global _file, _plugin_layer
+    with _file_lock:
+        name = os.environ.get(_config_file.VARIABLE, "").strip()
+        if name not in ("", _file) and _plugin_layer is not _settings.filed:
+            _plugin_layer = _settings.filed
+            try:
+                _settings.update(_settings.filed, dict.fromkeys(_settings.filed))
+                _config_file.load(name)
+            except ValueError as error:
+                _settings.warn(str(error) if refuse else f"{error}; logging no source")
+                if refuse:
+                    os._exit(2)
+                _settings.update(_settings.filed, {"unreadable": True})
+            finally:
+                _file, _plugin_layer = os.environ.get(_config_file.VARIABLE), _settings.configured
+    _apply()
 
 
 def _apply() -> None:
@@ -156,11 +192,11 @@ def _apply() -> None:
             specs += tuple(spec._replace(format=_VERDICT, verbosity=None) for spec in consoles[:1])
         if _context.RUN_VARIABLE not in os.environ:
             _own_run = _context.run_id()
-        output.run, output.policy, output.prepare = _context.run_id(), _settings.policy(), None
+        output.run, output.policy = _context.run_id(), _settings.policy()
         if _open and set(specs) != _open.keys():
+            output.prepare = None
             _repeats.flush()  # the new sinks have seen nothing yet
-        for spec in _open.keys() - set(specs):
-            _close(spec)
+        flush(leaving := [_open.pop(spec) for spec in list(_open) if spec not in specs])
         for spec in specs:
             if spec not in _open:
                 _open[spec] = _route(spec)
@@ -168,11 +204,11 @@ def _apply() -> None:
         routes = [_open[spec] for spec in specs if spec.name != "logging"] + _listeners
         # Last, because a handler's filter may change the record in place.
         routes += [_open[spec] for spec in specs if spec.name == "logging"] or [_OWN_HANDLERS]
-        output.routes = tuple(routes)
+        output.routes, output.prepare = tuple(routes), None
+        _close(leaving)
         output.echo = None if "stdout" in names else output.echo or _route(_ECHO)
         output.alarm = output.alarm or _route(_STDERR)
-        atexit.unregister(shutdown)
-        atexit.register(shutdown)
+        _workers.on_exit(_repeats.flush, _at_exit)
 
 
 _OWN_HANDLERS: Final = Route("logging", Handlers(propagate=False))
@@ -183,26 +219,49 @@ def _route(spec: SinkSpec) -> Route:
         from d2s_logging._verdict_sink import Verdict
 
         return Route("the verdict", Verdict(spec.name), mode=spec.redact)
-    return Route(str(spec), open_sink(spec), spec.verbosity, spec.redact)
+    return Route(str(spec), open_sink(spec), spec.verbosity, spec.redact, spec.limit)
 
 
-def _close(spec: SinkSpec) -> None:
-    route = _open.pop(spec)
-    output.routes = tuple(other for other in output.routes if other is not route)
-    try:
-        route.sink.close()
-    except Exception as error:
-        route.drop(error)
-    if route.dropped:
-        report_dropped(route.name, route.dropped)
+def _close(routes: Sequence[Route]) -> None:
+    flush(routes)
+    output.routes = tuple(route for route in output.routes if route not in routes)
+    for route in routes:
+        route.attempt(route.sink.close)
+
+
+def _flush_all() -> None:
+    _repeats.flush()
+    flush([*output.routes, *output.in_handlers], everything=True)
+
+
+def _at_exit() -> None:
+    """The settings and the sinks stay, since a later exit handler may still log."""
+    _flush_all()
+    _close([_open.pop(spec) for spec in list(_open) if spec.format == _VERDICT])
+    logging.shutdown(_config_file.handlers)
+
+
+def _state() -> tuple[Any, ...]:
+    return _engines.is_attached(), output.run, _settings.called, _settings.configured
+
+
+def _inherit(active: bool, run: str, called: dict[str, Any], configured: dict[str, Any]) -> None:
+    """A spawned worker logs as its parent does."""
+    if active:
+        os.environ[_context.RUN_VARIABLE] = run
+        _settings.update(_settings.configured, configured)
+        activate(_settings.called, called)
+
+
+_BEQUEST: Final = _workers.Bequest(_inherit, _state)
 
 
 def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
+    global _lock, _file_lock
+    _lock, _file_lock = threading.RLock(), threading.RLock()
     _repeats.forget()
 
 
-output.prepare = _apply  # `translator` and `conversion()` log without activation too
+output.prepare = _prepare  # `translator` and `conversion()` log without activation too
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

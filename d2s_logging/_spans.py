@@ -1,8 +1,14 @@
 """A conversion's span in each sink that traces."""
 
-from d2s_logging._emit import Route, Span, output, ready
-from d2s_logging._events import Fields
-from d2s_logging._redaction import redact_fields
+import logging
+from collections.abc import Collection
+
+from d2s_logging import _losses
+from d2s_logging._emit import Route, Span, prepared, ready
+from d2s_logging._events import Event, Fields, Key
+from d2s_logging._records import fields_of, new_record
+from d2s_logging._redaction import RedactionFilter
+from d2s_logging._settings import logger
 
 
 class Spans:
@@ -16,16 +22,27 @@ class Spans:
                 continue
             try:
                 above = parent._open.get(route) if parent else None
-                seen = route.narrow(redact_fields(fields, output.policy))
-                if span := route.sink.start_span(seen, above):
-                    self._open[route], self.ids = span, span.ids
+                if span := route.sink.start_span(_seen(route, fields), above):
+                    self._open[route], self.ids = span, self.ids or span.ids
             except Exception as error:
-                route.drop(error)
+                _losses.add(_losses.spans_of(route.name), error)
 
     def end(self, fields: Fields, failed: bool, hidden: set[str]) -> None:
         while self._open:
             route, span = self._open.popitem()
             try:
-                span.end(route.narrow(redact_fields(fields, output.policy, hidden)), failed)
+                seen = _seen(route, fields, hidden) if fields else {}
+                span.end({key: seen[key] for key in fields if key in seen}, failed)
             except Exception as error:
-                route.drop(error)
+                _losses.add(_losses.spans_of(route.name), error)
+
+
+def _seen(route: Route, fields: Fields, hidden: Collection[str] = ()) -> Fields:
+    """A span is no record for the logger's other filters to count or to drop."""
+    fields = prepared(Event.FINISHED, 0, fields, hidden)
+    for check in logger.filters:
+        if isinstance(check, RedactionFilter):
+            check.filter(record := new_record(fields, logging.INFO))
+            fields = {key: value for key, value in fields_of(record).items() if key in fields}
+    fields = route.narrow(fields)
+    return {key: value for key, value in fields.items() if key not in (Key.EVENT, Key.SEQUENCE)}

@@ -10,6 +10,10 @@ from d2s_logging._redaction import Mode, parse_mode, parse_patterns
 ALL_PASSES: Final = "all"
 FORMATS: Final = ("console", "json", "classic")
 
+_SMALLEST_CHUNK: Final = 2048  # a record's own keys need most of that
+_OTEL_CHUNK: Final = 64_000  # Datadog indexes 75 KiB of a message, and Loki takes 256 KB
+_STREAM_CHUNK: Final = 16_000  # Docker splits longer lines
+
 _INTEGER: Final = re.compile(r"[+-]?[0-9]{1,9}")
 _PASS_NAME: Final = re.compile(r"(?=.*[^\W\d_])\w[\w .:/-]*")
 
@@ -22,10 +26,18 @@ class SinkSpec(NamedTuple):
     format: str = "console"
     verbosity: int | None = None
     redact: Mode = Mode.OFF
+    chunk_bytes: int | None = None
+
+    @property
+    def limit(self) -> int:
+        """The most bytes of one record, as a JSON line; 0 is no limit."""
+        if self.chunk_bytes is not None:
+            return self.chunk_bytes
+        return _OTEL_CHUNK if self.name == "otel" else _STREAM_CHUNK if self.format == "json" else 0
 
     @property
     def is_console(self) -> bool:
-        return self.name in ("stderr", "stdout") and self.format == "console"
+        return self.name in _STREAMS and self.format == "console"
 
     def __str__(self) -> str:
         return f"{self.name}:{self.path}" if self.path else self.name
@@ -67,20 +79,21 @@ def parse_format(value: object, setting: str) -> str:
     return value.strip().lower()
 
 
+def _parse_chunk_bytes(value: object, setting: str) -> int:
+    if not isinstance(value, int) or (value and value < _SMALLEST_CHUNK):
+        accepted = f"a number of bytes from {_SMALLEST_CHUNK}, or 0 for no limit"
+        raise ValueError(f"{setting} must be {accepted}, not {value!r}")
+    return value
+
+
 _OPTIONS: Final[dict[str, Callable[[object, str], Any]]] = {
     "verbosity": parse_verbosity,
     "redact": parse_mode,
     "format": parse_format,
+    "chunk_bytes": _parse_chunk_bytes,
 }
-# For each sink, the options it takes beside verbosity and redact.
-_SINKS: Final[dict[str, tuple[str, ...]]] = {
-    "stderr": ("format",),
-    "stdout": ("format",),
-    "jsonl": (),
-    "otel": (),
-    "logging": (),
-    "structlog": (),
-}
+_STREAMS: Final = ("stderr", "stdout")  # only these take a format
+_SINKS: Final = (*_STREAMS, "jsonl", "otel", "logging", "structlog")
 
 
 def parse_sinks(value: object, setting: str = "sinks") -> tuple[SinkSpec, ...]:
@@ -101,7 +114,8 @@ def _parse_sink(text: str, setting: str) -> SinkSpec:
         raise ValueError(f"{setting}: jsonl needs a path, as in jsonl:run.jsonl")
     if name != "jsonl" and path:
         raise ValueError(f"{setting}: {name} takes no path; options follow a '?'")
-    options, accepted = {}, ("verbosity", "redact", *_SINKS[name])
+    options = {}
+    accepted = [option for option in _OPTIONS if option != "format" or name in _STREAMS]
     for pair in filter(str.strip, query.split("&")):
         option, _, given = pair.partition("=")
         if (option := option.strip().lower()) not in accepted:
@@ -110,6 +124,8 @@ def _parse_sink(text: str, setting: str) -> SinkSpec:
             options[option] = _OPTIONS[option](number_or_text(given), f"{setting}: {option}")
         except TypeError as error:  # the type of the setting, a string, is right
             raise ValueError(str(error)) from None
+    if name in _STREAMS and "chunk_bytes" in options and options.get("format") != "json":
+        raise ValueError(f"{setting}: chunk_bytes on {name} needs format=json")
     return SinkSpec(name, str(Path(path).expanduser().absolute()) if path else None, **options)
 
 

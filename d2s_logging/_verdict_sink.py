@@ -10,8 +10,8 @@ from d2s_logging._analysis import Analysis
 from d2s_logging._emit import Sink
 from d2s_logging._events import Fields
 from d2s_logging._listing import wants_colour
-from d2s_logging._sinks._files import write_text
 from d2s_logging._sinks._formats import json_fields
+from d2s_logging._streams import write_text
 
 
 class Verdict(Sink):

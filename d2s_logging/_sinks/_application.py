@@ -1,10 +1,23 @@
-"""Sinks that hand records to the application's own pipeline."""
+"""Sinks that hand records to the application's own pipeline, and a processor for that pipeline."""
 
+import contextlib
+import contextvars
 import logging
+import sys
+from collections.abc import Callable, MutableMapping
+from typing import Any, Final
 
-from d2s_logging._emit import Sink
-from d2s_logging._events import Fields
+from d2s_logging import _losses
+from d2s_logging._conversion import current
+from d2s_logging._emit import Sink, output
+from d2s_logging._events import KEYS, LOGGER_NAME, Fields, Key
+from d2s_logging._listing import printable
+from d2s_logging._records import summary
+from d2s_logging._redaction import redact_fields
 from d2s_logging._settings import logger
+from d2s_logging._streams import write_text
+
+_METHODS: Final = {logging.ERROR: "error", logging.WARNING: "warning", logging.INFO: "info"}
 
 
 class Handlers(Sink):
@@ -17,11 +30,77 @@ class Handlers(Sink):
         self._propagate = propagate
 
     def write(self, record: logging.LogRecord, fields: Fields) -> None:
-        if record.levelno <= logger.manager.disable:
-            return
-        if self._propagate:
-            logger.callHandlers(record)
-            return
-        for handler in logger.handlers:
-            if record.levelno >= handler.level:
-                handler.handle(record)
+        if (self._propagate or logger.handlers) and record.levelno > logger.manager.disable:
+            record.msg = printable(record.msg)  # no later sink gets it, and `Formatter` is naive
+            _with_redacted_context(fields, lambda: self._call(record))
+
+    def _call(self, record: logging.LogRecord) -> None:
+        for handler in list(logger.handlers):
+            try:
+                if record.levelno >= handler.level:
+                    _handle(handler, record)
+            except Exception as error:
+                _losses.add(f"handler {handler.name or type(handler).__name__}", error)
+        above = logger.parent if self._propagate and logger.propagate else None
+        if above and (above.hasHandlers() or not logger.handlers):
+            above.callHandlers(record)
+
+
+def _handle(handler: logging.Handler, record: logging.LogRecord) -> None:
+    """Raises the error that `logging` would print, with its traceback, for every record."""
+    if type(handler) is logging.StreamHandler and "emit" not in vars(handler):
+        if kept := handler.filter(record):
+            text = handler.format(kept if isinstance(kept, logging.LogRecord) else record)
+            with handler.lock or contextlib.nullcontext():
+                write_text(handler.stream, text + handler.terminator)
+        return
+    with handler.lock or contextlib.nullcontext():
+        stock = getattr(handler.handleError, "__func__", None) is logging.Handler.handleError
+        if stock:
+            vars(handler)["handleError"] = _raise_again
+        try:
+            handler.handle(record)
+        finally:
+            if stock:
+                del vars(handler)["handleError"]
+
+
+def _raise_again(record: logging.LogRecord) -> None:
+    raise  # `handleError` is called from an `except` clause
+
+
+class Structlog(Sink):
+    """The application's processors, level and renderer, as they are at the time of each record."""
+
+    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+        import structlog
+
+        logger.disabled = False  # structlog may log through it; see `Handlers`
+        method = getattr(structlog.get_logger(LOGGER_NAME), _METHODS.get(record.levelno, "debug"))
+        values = {key: value for key, value in fields.items() if key != Key.MESSAGE}
+        _with_redacted_context(fields, lambda: method(printable(summary(fields)), **values))
+
+
+def _with_redacted_context(fields: Fields, log: Callable[[], object]) -> None:
+    """The application's `merge_contextvars` would put back what redaction took out."""
+    bindings = sys.modules.get("structlog.contextvars")
+    if not (bindings and hasattr(bindings, "bind_contextvars") and bindings.get_contextvars()):
+        log()
+        return
+    context = contextvars.copy_context()
+    context.run(bindings.clear_contextvars)
+    context.run(bindings.bind_contextvars, **{key: fields[key] for key in fields.keys() - KEYS})
+    context.run(log)
+
+
+def add_context(
+    logger: object, method_name: str, event_dict: MutableMapping[str, Any]
+) -> MutableMapping[str, Any]:
+    """A structlog processor. It tags a log made during a conversion with that conversion's ids."""
+    if conversion := current():
+        tags = {Key.RUN: output.run, **conversion.ids, Key.FUNCTION: conversion.site.function}
+        redacted = redact_fields(tags, output.policy)
+        for key in tags:
+            if redacted.get(key) is not None:
+                event_dict.setdefault(key, redacted[key])
+    return event_dict

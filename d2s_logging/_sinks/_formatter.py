@@ -2,11 +2,15 @@
 
 import logging
 
-from d2s_logging._events import Key
+from d2s_logging._context import bound_fields, encodable
+from d2s_logging._events import KEYS, Fields, Key
 from d2s_logging._records import fields_of, is_ours
 from d2s_logging._sinks._console import Console
 from d2s_logging._sinks._formats import classic, json_line
+from d2s_logging._streams import ascii_json
 from d2s_logging._values import parse_format
+
+_PLAIN = logging.Formatter()
 
 
 class Formatter(logging.Formatter):
@@ -17,11 +21,18 @@ class Formatter(logging.Formatter):
         self._output, self._console = parse_format(output, "output"), Console()
 
     def format(self, record: logging.LogRecord) -> str:
-        fields = fields_of(record)
-        if not is_ours(record):
-            fields[Key.MESSAGE] = super().format(record)
+        fields = handled_fields(record)
         if self._output == "json":
-            return json_line(record, fields).decode().removesuffix("\n")
+            return ascii_json(json_line(record, fields))  # the handler's encoding isn't known
         if self._output == "classic":
             return classic(record, fields)
         return self._console.render(record, fields, colour=False)
+
+
+def handled_fields(record: logging.LogRecord) -> Fields:
+    """The fields of any record that reaches a handler, ours or the application's."""
+    fields = fields_of(record)
+    if not is_ours(record):
+        extras = {key: fields.pop(key) for key in list(fields) if key not in KEYS}
+        fields |= bound_fields(extras) | {Key.MESSAGE: _PLAIN.format(record)}
+    return encodable(fields)
