@@ -49,6 +49,11 @@ class Archive:
                 pass  # the analysis counts malformed records
             yield fields
 
+    @property
+    def notes(self) -> list[str]:
+        note = "The log is large: the counts cover all of it, but code and calls only a part."
+        return [note] if self.overflowed else []
+
     def wants(self, name: str) -> bool:
         if self.name is None:
             return True

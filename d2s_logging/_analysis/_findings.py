@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import datetime
 from collections.abc import Iterable
 from typing import Any, Final
 
@@ -43,12 +44,23 @@ _TYPES: Final[dict[str, tuple[type, ...]]] = {
 
 def typed(fields: Fields) -> Fields:
     """The keys that the views use, less any value of the wrong type. A file may hold anything."""
-    return {
-        key: value
-        for key, value in fields.items()
-        if isinstance(value, _TYPES.get(key, ()))
-        and not (key == Key.DURATION and not 0 <= value < LONGEST_MS)
-    }
+    kept: Fields = {}
+    for key, value in fields.items():
+        if isinstance(value, float) and key in _WHOLE_NUMBERS and value.is_integer():
+            kept[key] = int(value)  # tools that filter a log as a table write 12 as 12.0
+        elif isinstance(value, _TYPES.get(key, ())):
+            kept[key] = value
+    if not 0 <= kept.get(Key.DURATION, 0) < LONGEST_MS:
+        del kept[Key.DURATION]
+    return kept
+
+
+def moment(fields: Fields) -> datetime.datetime | None:
+    """When a record was made, in UTC."""
+    try:
+        return datetime.datetime.fromisoformat(fields[Key.TIMESTAMP]).astimezone(datetime.UTC)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
 
 
 @dataclasses.dataclass(slots=True)
@@ -132,8 +144,8 @@ def quote_lines(
     wanting = [(run, item) for run, item in findings if item.line_text is None]
     starts: dict[tuple[Any, Any], list[int]] = {(run, item.file): [] for run, item in wanting}
     for run, file, start in sources if starts else ():
-        if (run, file) in starts and isinstance(start, int):
-            starts[run, file].append(start)
+        if (run, file) in starts and isinstance(start, int | float) and start % 1 == 0:
+            starts[run, file].append(int(start))
     for in_file in starts.values():
         in_file.sort()
     for run, finding in wanting:

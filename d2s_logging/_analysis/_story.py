@@ -13,6 +13,7 @@ from d2s_logging._events import FINAL_LEVEL, Event, Fields, Key, Language
 from d2s_logging._listing import comparable
 
 _AT_DEFINITION: Final = (Event.SOURCE, Event.TRANSFORMED, Event.PASS, Event.FINISHED)
+_MOST_STORIES: Final = 500
 _WITHHELD: Final = {
     "mode": "the redaction mode removed it. Use `--redact literals` or `secrets`",
     "too_large": "it was too large",
@@ -76,7 +77,7 @@ class Story:
 
 
 def stories(archive: Archive, run: Run) -> list[Story]:
-    """Those of the functions that the archive wants, in order of appearance."""
+    """Those of the functions that the archive wants. Functions with findings come first."""
     records = [fields for name in run.ids for fields in archive.records.get(name, [])]
     calls = Calls(fields for name in run.ids for fields in archive.calls.get(name, {}).values())
     functions: dict[tuple[str, str | None], list[Fields]] = defaultdict(list)
@@ -90,7 +91,10 @@ def stories(archive: Archive, run: Run) -> list[Story]:
         if name is not None and name not in defined and archive.wants(name):
             defined.add(name)
             functions[name, file] = []
-    told = [_story(*key, own, calls, run) for key, own in functions.items()]
+    troubled = {item.function for item in run.findings}
+    chosen = sorted(functions, key=lambda key: key[0] not in troubled)[:_MOST_STORIES]
+    archive.overflowed |= len(chosen) < len(functions)
+    told = [_story(*key, functions[key], calls, run) for key in chosen]
     _attach_findings(told, run.findings)
     return told
 

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from d2s_logging._analysis import _text
-from d2s_logging._analysis._findings import KINDS, LONGEST_MS, Finding, cause, quote_lines, typed
+from d2s_logging._analysis._findings import (
+    KINDS,
+    LONGEST_MS,
+    Finding,
+    cause,
+    moment,
+    quote_lines,
+    typed,
+)
 from d2s_logging._analysis._tally import Spent, Tally
 from d2s_logging._analysis._verdict import Run, summarise
 from d2s_logging._events import Event, Fields, Key
@@ -78,8 +86,8 @@ class Analysis:
     def _begin(self, process: tuple[Any, Any, Any], fields: Fields) -> Tally:
         if len(self._tallies) == _MOST_PROCESSES:
             raise TooManyProcesses(f"More than {_MOST_PROCESSES:,} processes wrote these records.")
-        get = typed(fields).get
-        tally = self._tallies[process] = Tally(process[0], get(Key.RANK), get(Key.TIMESTAMP))
+        started = (time := moment(fields)) and f"{time:%Y-%m-%dT%H:%M:%S.%fZ}"
+        tally = self._tallies[process] = Tally(process[0], typed(fields).get(Key.RANK), started)
         return tally
 
     def _has_room(self, tally: Tally) -> bool:
@@ -143,7 +151,7 @@ class Analysis:
                 nested.clear()
             nested[parent] = nested.get(parent, 0.0) + ms
         tally.ms += own
-        tally.conversions += _occurrences(fields) if Key.REPEATS in fields else 1
+        tally.conversions += _occurrences(fields) if get(Key.REPEATS) else 1
         key = get(Key.FUNCTION), get(Key.FILE)
         if (spent := tally.functions.get(key)) is None:
             spent = Spent()
@@ -180,7 +188,7 @@ class Analysis:
 
 
 def _occurrences(fields: Fields) -> int:
-    count = fields.get(Key.REPEATS, 1)
-    if not isinstance(count, int) or count < 1:
+    count = fields.get(Key.REPEATS) or 1
+    if count < 1:
         raise ValueError(count)
-    return count
+    return int(count)

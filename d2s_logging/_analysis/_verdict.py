@@ -8,7 +8,7 @@ from typing import Any, Final
 from d2s_logging._analysis import _phrases
 from d2s_logging._analysis._findings import Finding
 from d2s_logging._analysis._tally import Tally
-from d2s_logging._events import VERBOSITY, Event
+from d2s_logging._events import LEVELS, VERBOSITY, Event
 
 COUNTED: Final[dict[str, str]] = {
     "functions": Event.FINISHED,
@@ -115,11 +115,11 @@ def _ranks(tallies: list[Tally]) -> list[int]:
 
 
 def _verbosities(tallies: list[Tally]) -> set[int]:
-    return {level for tally in tallies for level in tally.verbosities if isinstance(level, int)}
+    return {level for level in LEVELS if any(level in tally.verbosities for tally in tallies)}
 
 
 def _counts(tallies: list[Tally]) -> Counts:
-    verbosity = max(_verbosities(tallies), default=max(VERBOSITY.values()))
+    verbosity = max(_verbosities(tallies), default=max(LEVELS))
     counts: Counts = {}
     for name, event in COUNTED.items():
         number = sum(tally.events.get(event, 0) for tally in tallies)

@@ -62,10 +62,6 @@ def analyse(logs: Sequence[str], archive: Archive | None) -> Result:
     notes = reader.notes
     if analysis.malformed:
         notes.append(f"Skipped {counted(analysis.malformed, 'record')} with a bad or missing key.")
-    if archive is not None and archive.overflowed:
-        notes.append(
-            "The log is large: the counts cover it all, but code and calls only its start."
-        )
     if not (runs := analysis.runs()):
         raise Unreadable(f"No d2s record of {', '.join(logs)} can be read. {' '.join(notes)}")
     return Result(runs, reader.skipped + analysis.malformed, notes)
@@ -90,11 +86,13 @@ def show(logs: tuple[str, ...], name: str | None, as_json: bool) -> None:
     archive = None if name is None else Archive(name.strip())
     result = analyse(logs, archive)
     told = None if archive is None else _stories(archive, result.runs)
+    result.notes += archive.notes if archive else []
     if as_json:
         answer = dataclasses.asdict(result)
         for run, own in zip(answer["runs"], told or [], strict=False):
             run["functions"] = list(map(_story_as_json, own))
-        click.echo(json.dumps(answer, indent=2))
+        json.dump(answer, sys.stdout, indent=2)
+        click.echo()
     else:
         colour = wants_colour(sys.stdout)
         text = "\n\n".join(map("\n".join, _paragraphs(result, told, colour)))

@@ -35,6 +35,19 @@ def test_a_value_of_any_type_under_any_key_crashes_no_view(tmp_path, random):
     d2s("report", *logs, "-o", tmp_path / "odd.html")
 
 
+def test_a_log_that_went_through_a_table_gives_the_same_answers(tmp_path):
+    records = a_run(rank=0)
+    columns = dict.fromkeys(key for fields in records for key in fields)
+    rows = [
+        columns
+        | {key: float(value) if type(value) is int else value for key, value in fields.items()}
+        | {Key.TIMESTAMP: fields[Key.TIMESTAMP].replace("T10", " 12").replace("Z", "+02:00")}
+        for fields in records
+    ]
+    logs = write(tmp_path / "a.jsonl", records), write(tmp_path / "b.jsonl", rows)
+    assert shown(logs[1], "--function", "Net") == shown(logs[0], "--function", "Net")
+
+
 def test_a_record_that_cannot_be_understood_is_counted(tmp_path):
     answer = shown(write(tmp_path / "run.jsonl", [a_break(), a_break(repeats="many")]))
     assert answer["skipped_lines"] == 1

@@ -184,6 +184,17 @@ def test_a_page_of_a_log_that_is_too_large_says_what_it_leaves_out(tmp_path):
     assert "The log is large" in html
 
 
+def test_a_page_has_the_latest_runs_and_first_the_functions_with_findings(tmp_path):
+    records = [record(Event.FINISHED, run=f"run-{n}") for n in range(22)]
+    records += [record(Event.FINISHED, run="run-21", function=f"f{n}") for n in range(600)]
+    html = html_of(tmp_path, [*records, a_break(run="run-21", function="f599")])
+    assert "the last 20 of the log&#39;s 22 runs" in html
+    assert "Run run-1," not in html
+    assert html.index("<h3>f599 ") < html.index("<h3>f0 ")
+    assert "<h3>f598 " not in html
+    assert "The log is large" in html
+
+
 @pytest.mark.parametrize("output", ["run.log", "other.jsonl"])
 def test_a_log_is_never_overwritten_by_a_page(tmp_path, output):
     log, other = write(tmp_path / "run.log", a_run()), write(tmp_path / "other.jsonl", a_run())

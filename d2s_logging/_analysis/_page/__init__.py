@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from importlib import resources
+from typing import Final
 
 import jinja2
 from markupsafe import Markup
@@ -15,7 +16,8 @@ from d2s_logging._analysis._story import stories
 from d2s_logging._analysis._verdict import Run, setting
 from d2s_logging._listing import printable
 
-_MOST_FINDINGS = 1000
+_MOST_FINDINGS: Final = 1000
+_MOST_RUNS: Final = 20
 
 
 def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> str:
@@ -32,11 +34,14 @@ def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> s
         resources.files(__name__).joinpath(name).read_text("utf-8")
         for name in ("report.css", "report.js")
     )
+    sections = [_Section(number, run, archive) for number, run in enumerate(runs[-_MOST_RUNS:], 1)]
+    if len(sections) < len(runs):
+        notes = [*notes, f"These are the last {_MOST_RUNS} of the log's {len(runs):,} runs."]
     return environment.get_template("report.html").render(
         title=title,
-        notes=notes,
+        notes=notes + archive.notes,
         most_findings=_MOST_FINDINGS,
-        runs=[_Section(number, run, archive) for number, run in enumerate(runs, 1)],
+        runs=sections,
         style=Markup(style),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -49,7 +54,7 @@ class _Section:
     def __init__(self, number: int, run: Run, archive: Archive) -> None:
         self.id, self.run = f"run{number}", run
         self.timeline = timeline([end for name in run.ids for end in archive.ends.get(name, [])])
-        told = sorted(stories(archive, run), key=lambda story: not story.findings)
+        told = stories(archive, run)
         self.stories = {f"{self.id}-f{index}": story for index, story in enumerate(told, 1)}
         self._anchors: dict[str, dict[str | None, str]] = {}
         for anchor, story in self.stories.items():

@@ -1,12 +1,13 @@
 """Conversions as a tree, each with its bar on one time axis."""
 
 import dataclasses
-import datetime
 from collections import defaultdict
+from typing import Final
 
+from d2s_logging._analysis._findings import moment
 from d2s_logging._events import Event, Fields, Key
 
-_DEEPEST = 30
+_DEEPEST: Final = 30
 
 
 @dataclasses.dataclass(slots=True)
@@ -54,13 +55,11 @@ def timeline(ends: list[Fields]) -> Timeline:
 
 def _bar(fields: Fields) -> Bar | None:
     get = fields.get
-    try:
-        end = datetime.datetime.fromisoformat(fields[Key.TIMESTAMP]).timestamp() * 1000
-        ms = float(fields[Key.DURATION])
-    except (KeyError, ValueError, OverflowError):
+    end, ms = moment(fields), get(Key.DURATION)
+    if end is None or ms is None:
         return None
-    failed = fields[Key.EVENT] == Event.FAILED
-    return Bar(get(Key.FUNCTION, "?"), get(Key.FILE), get(Key.RANK), failed, end - ms, ms)
+    failed, start = fields[Key.EVENT] == Event.FAILED, end.timestamp() * 1000 - ms
+    return Bar(get(Key.FUNCTION, "?"), get(Key.FILE), get(Key.RANK), failed, start, ms)
 
 
 def _place(bar: Bar, origin: float, idle: float, depth: int) -> None:

@@ -1,0 +1,57 @@
+"""The views, on what the engines really log."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from analysis.logs import d2s, shown
+
+pytestmark = pytest.mark.engine
+
+BIN = Path(sys.executable).parent
+EXAMPLE = Path(__file__).parents[2] / "examples" / "paddle_model.py"
+
+
+def log_of(script, folder):
+    log = folder / "run.jsonl"
+    options = ["-v", "2", "--code-level", "all", "--sink", f"jsonl:{log}"]
+    subprocess.run([BIN / "d2s", "run", *options, script], check=True, capture_output=True)
+    return log
+
+
+def test_paddle_s_passes_become_a_chain_of_diffs(tmp_path):
+    log = log_of(EXAMPLE, tmp_path)
+    (run,) = shown(log, "--function", "Net.forward")["runs"]
+    assert list(run["counts"].values()) == [2, 2, 0, 0, 1, 0]
+    (story,) = run["functions"]
+    assert ("halve", "converted") in [(call["name"], call["decision"]) for call in story["calls"]]
+    steps = {step["name"]: step for step in story["pipelines"][0]["steps"]}
+    assert "-    if paddle.mean(x) > 0:" in steps["IfElseTransformer"]["diff"]
+    assert steps["IfElseTransformer"]["base"].endswith("LoopTransformer")
+    assert steps["AssertTransformer"]["changed"] is False
+    d2s("report", log, "-o", tmp_path / "report.html")
+    assert "argument x: shape [3, 4] → [5, 4]" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_capd2s_guards_a_paddle_model_in_each_test_afresh(tmp_path):
+    tests = """
+        import paddle, pytest
+
+        def scale(x):
+            return x * 2
+
+        @pytest.mark.parametrize("sizes", [(3, 3), (3, 5), (4, 4)])
+        def test_model(capd2s, sizes):
+            compiled = paddle.jit.to_static(scale, full_graph=True)
+            for size in sizes:
+                compiled(paddle.ones([size]))
+            capd2s.assert_clean()
+    """
+    (tmp_path / "test_model.py").write_text(textwrap.dedent(tests))
+    done = subprocess.run([BIN / "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    assert "1 failed, 2 passed" in done.stdout
+    assert "recompile of scale (shape_changed), once" in done.stdout
+    assert "at test_model.py:11" in done.stdout
+    assert "add to allow: {'recompile shape_changed scale': 1}" in done.stdout
