@@ -5,6 +5,7 @@ import os
 from typing import Final
 
 from d2s_logging import _launch, _settings, _setup, _values
+from d2s_logging._engines import _switches
 
 _ON: Final = {"1", "true", "yes", "on"}
 _OFF: Final = {"", "0", "false", "no", "off"}
@@ -21,8 +22,11 @@ def _start() -> None:
         _setup.configure()
         return
     _settings.update(_settings.defaults, {"verbosity": 1, "verdict": True})
-    with contextlib.chdir(flags["folder"]):  # a child elsewhere writes to the same relative path
-        _setup.activate(_settings.flagged, _values.parse(flags["settings"]))
+    try:
+        with contextlib.chdir(flags["folder"]):  # a child elsewhere writes to the same files
+            _setup.activate(_settings.flagged, _values.parse(flags["settings"]))
+    finally:
+        _switches.throw(flags["switches"])  # after the adapters' hooks, which malt's replace
 
 
 try:

@@ -1,6 +1,7 @@
 """`d2s run`: becomes the program's interpreter, with logging switched on."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,16 @@ from d2s_logging import _launch, _values
     type=click.Path(exists=True, dir_okay=False, resolve_path=True),
     help="A dictConfig file: JSON, TOML or YAML.",
 )
+@click.option(
+    "--eager", is_flag=True, help="Turn conversion off, so that pdb stops in your own files."
+)
+@click.option("--serial", is_flag=True, help="Run a graph's operators one at a time.")
+@click.option(
+    "--gdb",
+    "symbol",
+    metavar="SYMBOL",
+    help="Run serially under gdb, and stop at a native function or FILE:LINE.",
+)
 @click.option("-m", "module", is_flag=True, help="PROGRAM is a module, as in `python -m`.")
 @click.argument("program")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
@@ -47,6 +58,9 @@ def run(
     module: bool,
     config: str | None,
     sinks: tuple[str, ...],
+    eager: bool,
+    serial: bool,
+    symbol: str | None,
     **settings: Any,
 ) -> None:
     """Run a Python program, and log what its compilers do.
@@ -68,8 +82,21 @@ def run(
             raise click.UsageError(str(error)) from None
     if not (module or program == "-" or Path(program).exists()):
         raise click.UsageError(f"can't open {program!r}: no such file")
-    environment = _launch.environment(settings)
+    debugger = [] if symbol is None else _gdb(symbol.strip())
+    switches = ["eager"] * eager + ["serial"] * (serial or bool(debugger))
+    environment = _launch.environment(settings, switches, bool(debugger))
     if config:
         environment["D2S_CONFIG"] = config
-    command = [sys.executable, *(["-m"] if module else []), program, *arguments]
+    command = [*debugger, sys.executable, *(["-m"] if module else []), program, *arguments]
     os.execve(command[0], command, environment)
+
+
+def _gdb(symbol: str) -> list[str]:
+    """The breakpoint is pending, because the program has yet to load the symbol's library."""
+    if not (symbol and symbol.isprintable()):
+        raise click.UsageError(f"--gdb takes a function's name or FILE:LINE, not {symbol!r}")
+    if not (gdb := shutil.which("gdb")):
+        raise click.UsageError("--gdb needs gdb, which is not on PATH; install it first")
+    steps = ["set breakpoint pending on", f"break {symbol}", "run"]
+    options = [word for step in steps for word in ("-ex", step)]
+    return [gdb, "-quiet", "-return-child-result", *options, "--args"]

@@ -1,0 +1,115 @@
+"""What the user's code calls, and so what every engine's tracer meets.
+
+SOT and Dynamo read these functions' bytecode, so they hold only what both can follow.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Final, TypeVar
+
+from d2s_logging import _engines
+from d2s_logging._engines._probes import _record
+
+_Value = TypeVar("_Value")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_DEEPEST: Final = 6  # a list can hold itself
+
+
+class _PaddleOptions:
+    """What `paddle.jit.marker.unified` attaches, made without importing Paddle."""
+
+    def __init__(self, *modes: str) -> None:
+        self._modes = modes
+
+    def need_transform(self, mode: Any) -> bool:
+        return mode.name not in self._modes
+
+    def need_capture_control_flow(self) -> bool:
+        return False
+
+
+def _left_alone(*paddle_modes: str) -> Callable[[_Function], _Function]:
+    """AutoGraph, and Paddle in these modes, call the function as it is."""
+
+    def mark(function: _Function) -> _Function:
+        vars(function).update(
+            ___jit_transform_options___=_PaddleOptions(*paddle_modes), autograph_info__=None
+        )
+        _record.entries.add(function.__code__)
+        return function
+
+    return mark
+
+
+@_left_alone("AST")
+def probe(tensor: _Value, label: str) -> _Value:
+    """Return `tensor`, and log the figures of its value each time this line runs.
+
+    It takes a NumPy array, a number, a Paddle, torch or TensorFlow tensor, or a list, tuple or
+    dict of them, in eager or compiled code. While logging isn't active it does nothing.
+    """
+    if _engines.is_attached():
+        _walk(tensor, f"{label}" if isinstance(label, (str, int)) else "unlabelled", "", _DEEPEST)
+    return tensor
+
+
+@contextlib.contextmanager
+def probe_layers(model: Any) -> Iterator[None]:
+    """Within the block, probe the output of each sublayer of a Paddle or torch model.
+
+    A sublayer's label is its path, such as `blocks.0.norm`. Enter the block before the first call
+    of a compiled model: a graph holds only the probes that it was traced with.
+    """
+    if hasattr(model, "named_sublayers"):
+        layers, register = model.named_sublayers(), "register_forward_post_hook"
+    elif hasattr(model, "named_modules"):
+        layers, register = model.named_modules(), "register_forward_hook"
+    else:
+        kind = type(model).__name__
+        raise TypeError(f"probe_layers takes a paddle.nn.Layer or a torch.nn.Module, not {kind}")
+    with contextlib.ExitStack() as stack:
+        if _engines.is_attached():
+            scope = stack.enter_context(_record.open_scope(model))
+            for path, layer in layers:
+                # `torch.compile` wraps a module in another, whose one child is `_orig_mod`.
+                parts = path.split(".")
+                if path and parts[-1] != "_orig_mod":
+                    label = ".".join(part for part in parts if part != "_orig_mod")
+                    stack.callback(getattr(layer, register)(_hook(label, scope)).remove)
+        yield
+
+
+def _hook(label: str, scope: str) -> Callable[..., None]:
+    @_left_alone("AST")
+    def hook(layer: object, inputs: object, output: object) -> None:
+        _walk(output, label, scope, _DEEPEST)
+
+    return hook
+
+
+def _walk(value: Any, label: str, scope: str, depth: int) -> None:
+    """A sequence's first item keeps the label, to match a port that returns that item alone."""
+    if depth and isinstance(value, (list, tuple)):
+        for index, item in enumerate(value):
+            _walk(item, f"{label}[{index}]" if index else label, scope, depth - 1)
+    elif depth and isinstance(value, dict):
+        for key, item in value.items():
+            _walk(item, f"{label}[{key}]", scope, depth - 1)
+    else:  # None too: `is None` on a tensor would break SOT's graph
+        _tap(value, label, scope, _record.Visit())
+
+
+@_left_alone("AST", "SOT")
+def _tap(value: Any, label: str, scope: str, visit: _record.Visit) -> None:
+    """SOT keeps this call whole, as one statement of its graph."""
+    if value is None:
+        return
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        from d2s_logging._engines._probes import _torch
+
+        _torch.trace_in_dynamo(value, label, scope)
+    else:
+        _record.tap(value, label, scope, visit)
