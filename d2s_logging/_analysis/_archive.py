@@ -29,6 +29,7 @@ class Archive:
         self.records: dict[str, list[Fields]] = defaultdict(list)
         self.calls: dict[str, dict[tuple[Any, ...], Fields]] = defaultdict(dict)
         self.ends: dict[str, list[Fields]] = defaultdict(list)
+        self.with_code: set[str] = set()  # runs that had a code level
         self.overflowed = False
         self._used: Counter[object] = Counter()
         self._texts: dict[str, str] = {}
@@ -89,6 +90,8 @@ class Archive:
 
     def _keep(self, fields: Fields) -> None:
         run, name = str(fields.get(Key.RUN)), fields.get(Key.FUNCTION)
+        if fields[Key.EVENT] == Event.TRANSFORMED:
+            self.with_code.add(run)
         if not isinstance(name, str) or not self.wants(name):
             return
         function = run, name, fields.get(Key.FILE)

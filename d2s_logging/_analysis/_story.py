@@ -8,6 +8,7 @@ from typing import Final
 from d2s_logging._analysis._archive import Archive
 from d2s_logging._analysis._calls import Call, Calls
 from d2s_logging._analysis._findings import Finding, source_lines
+from d2s_logging._analysis._phrases import counted
 from d2s_logging._analysis._verdict import Run, setting
 from d2s_logging._events import FINAL_LEVEL, Event, Fields, Key, Language
 from d2s_logging._listing import comparable
@@ -55,6 +56,10 @@ class Pipeline:
     conversions: int
     steps: list[Step]
 
+    @property
+    def about(self) -> str:
+        return ", ".join(filter(None, [self.engine, counted(self.conversions, "conversion")]))
+
 
 @dataclasses.dataclass(slots=True)
 class Story:
@@ -94,12 +99,15 @@ def stories(archive: Archive, run: Run) -> list[Story]:
     troubled = {item.function for item in run.findings}
     chosen = sorted(functions, key=lambda key: key[0] not in troubled)[:_MOST_STORIES]
     archive.overflowed |= len(chosen) < len(functions)
-    told = [_story(*key, functions[key], calls, run) for key in chosen]
+    told = [_story(*key, functions[key], calls) for key in chosen]
+    has_code = not archive.with_code.isdisjoint(run.ids)
+    for key, story in zip(chosen, told, strict=True):
+        story.notes = list(_notes(story, functions[key], run, has_code))
     _attach_findings(told, run.findings)
     return told
 
 
-def _story(name: str, file: str | None, records: list[Fields], calls: Calls, run: Run) -> Story:
+def _story(name: str, file: str | None, records: list[Fields], calls: Calls) -> Story:
     story = Story(name, file, callers=calls.by_callee.get(name, []), calls=calls.tree(name, file))
     placed = (
         fields for event in _AT_DEFINITION for fields in records if fields[Key.EVENT] == event
@@ -108,7 +116,6 @@ def _story(name: str, file: str | None, records: list[Fields], calls: Calls, run
     story.line = first.get(Key.LINE)
     story.source = first.get(Key.CODE) if first.get(Key.EVENT) == Event.SOURCE else None
     story.pipelines = _pipelines(records, story.source)
-    story.notes = list(_notes(story, records, run))
     return story
 
 
@@ -180,7 +187,7 @@ def _find_bases(steps: list[Step], source: str | None) -> None:
         earlier = step
 
 
-def _notes(story: Story, records: list[Fields], run: Run) -> Iterator[str]:
+def _notes(story: Story, records: list[Fields], run: Run, has_code: bool) -> Iterator[str]:
     """What the log can't tell, and the setting that would."""
     for why in dict.fromkeys(fields[Key.WITHHELD] for fields in records if Key.WITHHELD in fields):
         yield f"Code is missing from the log: {_WITHHELD.get(why, why)}."
@@ -190,5 +197,5 @@ def _notes(story: Story, records: list[Fields], run: Run) -> Iterator[str]:
     if verbosity < 2:
         yield f"Skipped callees and the list of passes need {setting(2)}."
     steps = [step for pipeline in story.pipelines for step in pipeline.steps]
-    if records and (not steps or any(step.changed and not step.language for step in steps)):
-        yield "The code after each pass needs `--code-level all` or TRANSLATOR_CODE_LEVEL=all."
+    if (records and not has_code) or any(step.changed and not step.language for step in steps):
+        yield "Code after passes is logged with `--code-level all` or TRANSLATOR_CODE_LEVEL=all."

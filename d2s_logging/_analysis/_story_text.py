@@ -25,7 +25,9 @@ def tell(story: Story, run: Run, colour: bool) -> Iterator[str]:
     if story.calls:
         yield from ["", paint("Calls", "bold", colour)]
         yield from _tree(story.calls, "  ", colour)
-    for pipeline in story.pipelines:
+    for number, pipeline in enumerate(story.pipelines, 1):
+        which = f", {number} of {len(story.pipelines)}" if story.pipelines[1:] else ""
+        yield from ["", paint(f"Passes{which}", "bold", colour) + say(f" ({pipeline.about})")]
         yield from _pipeline(pipeline, colour)
     if story.notes:
         yield ""
@@ -55,9 +57,6 @@ def _call(name: str, call: Call, colour: bool) -> str:
 
 
 def _pipeline(pipeline: Pipeline, colour: bool) -> Iterator[str]:
-    about = [pipeline.engine, _phrases.counted(pipeline.conversions, "conversion")]
-    yield ""
-    yield paint("Passes", "bold", colour) + say(f" ({', '.join(filter(None, about))})")
     for step in pipeline.steps:
         if step.worth_showing:
             yield from _step(step, colour)

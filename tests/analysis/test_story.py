@@ -1,7 +1,7 @@
 import pytest
 from analysis.logs import AFTER_CALL, SOURCE, a_break, a_pass, a_run, d2s, record, run_of, write
 
-from d2s_logging._events import Event, Key
+from d2s_logging._events import Event
 
 
 def story_of(tmp_path, records, name="Net.forward"):
@@ -133,7 +133,7 @@ def test_conversions_with_the_same_code_are_told_once_and_graphs_are_not_diffed(
         ([record(Event.FAILED, verbosity=0)], ["-v 1", "-v 2"]),
         ([record(Event.SOURCE, code=SOURCE, verbosity=1)], ["-v 2", "--code-level all"]),
         ([next(a_pass(2, "IfElse", "code"))], ["--code-level all"]),
-        ([fields | {Key.WITHHELD: "mode"} for fields in a_pass(1, "Return")], ["--redact"]),
+        ([record(Event.TRANSFORMED, withheld="mode")], ["--redact"]),
     ],
 )
 def test_a_story_names_the_setting_that_would_tell_what_the_log_cannot(tmp_path, records, settings):

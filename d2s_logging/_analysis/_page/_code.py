@@ -45,9 +45,9 @@ class Diff:
     blocks: list[tuple[str, list[tuple[Cell, Cell]]]] = dataclasses.field(default_factory=list)
 
 
-def lines(code: str, python: bool = True) -> list[Markup]:
+def lines(code: str) -> list[Markup]:
     code = printable(code)
-    if not python or len(code) > _LONGEST_COLOURED:
+    if len(code) > _LONGEST_COLOURED:
         return list(map(escape, source_lines(code)))
     return [Markup(line) for line in source_lines(_html(_tokens(code)))]
 
