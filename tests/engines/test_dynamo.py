@@ -1,0 +1,281 @@
+"""torch.compile's breaks, fallbacks and failures, and what it captures."""
+
+import gc
+import json
+import weakref
+
+import pytest
+from support import line_text, named, password
+
+import d2s_logging
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    torch._dynamo.reset()
+    return torch
+
+
+@pytest.fixture
+def run(torch, records):
+    def run(function, *args, backend="eager", **options):
+        return torch.compile(function, backend=backend, **options)(*args or [torch.ones(3)])
+
+    return run
+
+
+@pytest.fixture
+def net(torch):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = torch.nn.Linear(3, 2)
+
+        def forward(self, v):
+            return doubled(self.linear(v))
+
+    return Net()
+
+
+def doubled(v):
+    return v * 2
+
+
+def clipped(v):
+    v = v + 1
+    if v.sum() > 0:
+        return v * 0
+    return v
+
+
+def findings(records, event):
+    return [
+        (record["code.function.name"], record["d2s.reason.kind"], line_text(record))
+        for record in named(records, event)
+    ]
+
+
+def test_a_module_gives_its_source_its_callees_and_its_graph(run, net, records):
+    run(net)
+    assert [(r["code.function.name"], line_text(r)) for r in named(records, "source.captured")] == [
+        ("Net.forward", "def forward(self, v):"),
+        ("doubled", "def doubled(v):"),
+    ]
+    [callee] = named(records, "callable.converted")
+    assert callee["d2s.callable.name"] == "doubled"
+    assert line_text(callee) == "return doubled(self.linear(v))"
+    assert [r["d2s.graph.op_count"] for r in named(records, "graph.captured")] == [2]
+    assert len(named(records, "conversion.finished")) == 1
+    assert {record["d2s.engine"] for record in records} == {"torch.dynamo"}
+    assert len({record["d2s.conversion.id"] for record in records}) == 1
+
+
+def test_torchs_own_layers_are_named_and_placed_at_the_call(torch, records):
+    for layer in (torch.nn.Linear(3, 3), torch.nn.ReLU()):
+        torch.compile(layer, backend="eager")(torch.ones(3))
+    graphs = named(records, "graph.captured")
+    assert [record["code.function.name"] for record in graphs] == ["Linear", "ReLU"]
+    assert all(line_text(record).startswith("torch.compile(layer") for record in records)
+    assert not named(records, "graph.recompiled")
+
+
+@pytest.mark.parametrize(
+    ("backend", "training", "passes"),
+    [
+        ("eager", True, ["dynamo_graph"]),
+        ("aot_eager", False, ["dynamo_graph", "aot_forward"]),
+        ("aot_eager", True, ["dynamo_graph", "aot_forward", "aot_backward"]),
+    ],
+)
+def test_each_stage_is_a_numbered_pass(torch, run, net, records, backend, training, passes):
+    d2s_logging.set_code_level("all")
+    with torch.set_grad_enabled(training):
+        run(net, backend=backend)
+    for event in ("pass.applied", "code.transformed"):
+        found = [(r["d2s.pass.level"], r["d2s.pass.name"]) for r in named(records, event)]
+        assert found == list(enumerate(passes, 1))
+    texts = [record["d2s.code.text"] for record in named(records, "code.transformed")]
+    assert "torch.ops.aten" not in texts[0]
+    assert all("torch.ops.aten" in text for text in texts[1:])
+
+
+@pytest.mark.parametrize(("level", "graphs"), [(3, 1), ("AOT_forward", 1), (100, 2)])
+def test_the_code_level_works_with_no_verbosity(run, net, records, level, graphs):
+    d2s_logging.configure(verbosity=-1, code_level=level)
+    run(net, backend="aot_eager")
+    [record] = records
+    assert record["d2s.code.text"].count("def forward") == graphs
+
+
+def test_a_break_in_a_callee_is_told_once_at_its_own_line(run, records):
+    run(lambda v: clipped(v.sin()).cos())
+    d2s_logging.shutdown()  # which would log a count of repeats
+    assert findings(records, "graph.break") == [
+        ("clipped", "data_dependent_branch", "if v.sum() > 0:")
+    ]
+    assert not named(records, "conversion.fallback")
+
+
+def test_breaks_after_the_first_keep_the_functions_name_and_their_kind(torch, run, records):
+    def noisy(v):
+        print(v + 1)
+        total = (v * 2).tolist()
+        v = v[v > 0]
+        torch._dynamo.graph_break()
+        return v * total[0]
+
+    run(noisy)
+    assert findings(records, "graph.break") == [
+        ("noisy", "unsupported_call", "print(v + 1)"),
+        ("noisy", "data_dependent_value", "total = (v * 2).tolist()"),
+        ("noisy", "data_dependent_value", "v = v[v > 0]"),
+        ("noisy", "unsupported_call", "torch._dynamo.graph_break()"),
+    ]
+    assert len({record["d2s.reason.hint"] for record in named(records, "graph.break")}) == 4
+    assert {record["code.function.name"] for record in records} == {"noisy"}
+
+
+def test_a_break_in_a_loop_is_a_fallback_with_the_root_cause(run, records):
+    def repeated(v):
+        for _ in range(2):
+            v = clipped(v)
+        return v
+
+    d2s_logging.set_verbosity(0)
+    run(repeated)
+    assert findings(records, "conversion.fallback") == [
+        ("clipped", "data_dependent_branch", "if v.sum() > 0:")
+    ]
+    assert records[0]["d2s.callable.name"] == "repeated"
+    assert "inside a loop" in records[0]["d2s.reason.text"]
+
+
+def test_a_disabled_function_is_a_break_and_a_skip(torch, run, records):
+    eager = torch.compiler.disable(doubled)
+
+    def outer(v):
+        return eager(v + 1) + 1
+
+    run(outer)
+    expected = [("outer", "marked_not_to_static", "return eager(v + 1) + 1")]
+    assert findings(records, "graph.break") == findings(records, "callable.skipped") == expected
+    assert named(records, "callable.skipped")[0]["d2s.callable.name"] == "doubled"
+
+
+def test_a_function_disabled_without_its_callees_still_runs_eagerly(torch, run, records):
+    eager = torch.compiler.disable(doubled, recursive=False)
+    run(lambda v: eager(v + 1))
+    assert "doubled" not in {r["code.function.name"] for r in named(records, "graph.captured")}
+
+
+def test_a_compile_that_captures_nothing_says_so(torch, run, records):
+    def constant(v):
+        return 1
+
+    def halves(v):
+        yield v / 2
+
+    run(constant)
+    list(run(halves))
+    with torch._dynamo.config.patch(disable=True):
+        run(doubled)
+    kinds = [record["d2s.reason.kind"] for record in named(records, "conversion.fallback")]
+    assert kinds == ["nothing_captured", "generator", "nothing_captured"]
+
+
+def test_a_hook_with_no_tensor_operations_is_no_fallback(run, net, records):
+    net.register_forward_pre_hook(lambda module, args: None)
+    run(net)
+    assert not named(records, "conversion.fallback")
+
+
+def test_a_break_under_fullgraph_is_one_failure(torch, run, records):
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        run(lambda v: clipped(v), fullgraph=True)
+    assert findings(records, "conversion.failed") == [
+        ("clipped", "data_dependent_branch", "if v.sum() > 0:")
+    ]
+    assert not named(records, "conversion.fallback") + named(records, "conversion.finished")
+
+
+def test_a_shape_error_is_at_the_users_line_above_torchs_layer(torch, run, net, records):
+    with pytest.raises(RuntimeError):
+        run(net, torch.ones(4))
+    assert findings(records, "conversion.failed") == [
+        ("Net.forward", "invalid_operand", "return doubled(self.linear(v))")
+    ]
+    assert "[1, 4] X [3, 2]" in named(records, "conversion.failed")[0]["message"]
+
+
+@pytest.mark.parametrize(("suppressed", "event"), [(False, "failed"), (True, "fallback")])
+def test_a_backends_error_is_a_failure_unless_suppressed(torch, run, records, suppressed, event):
+    def backend(graph, inputs):
+        raise NotImplementedError("no kernel")
+
+    with torch._dynamo.config.patch(suppress_errors=suppressed):
+        try:
+            run(doubled, backend=backend)
+        except torch._dynamo.exc.BackendCompilerFailed:
+            assert not suppressed
+    [record] = [record for record in records if "d2s.reason.kind" in record]
+    assert record["otel.event.name"] == f"d2s.conversion.{event}"
+    assert "no kernel" in record["message"]
+    assert not named(records, "graph.captured")
+
+
+SETTINGS = {}
+
+
+@pytest.mark.parametrize("mode", ["secrets", "literals"])
+def test_run_time_strings_reach_no_record(torch, records, mode):
+    @torch.library.custom_op("d2s_test::tagged", mutates_args=())
+    def tagged(v: torch.Tensor, tag: str) -> torch.Tensor:
+        return v + len(tag)
+
+    tagged.register_fake(lambda v, tag: torch.empty_like(v))
+
+    class Client(torch.nn.Module):
+        def forward(self, v, word, table):
+            v = tagged(tagged(tagged(v, word), self.label), SETTINGS["name"]) + table[word]
+            print(word, self.label)
+            if len(word) > 16:
+                raise ValueError(f"{word} is not {self.label}")
+            return v + 1
+
+    d2s_logging.configure(verbosity=3, code_level="all", redact=mode)
+    client, v = Client(), torch.ones(3)
+    fast = torch.compile(client, backend="aot_eager")
+    for word, label, name in ["abc", "dbc", "dec", "def"]:
+        client.label, SETTINGS["name"] = password() + label, password() + name
+        fast(v, password() + word, {password() + word: v})
+    with pytest.raises(ValueError, match="is not"):
+        fast(v, password() * 2, {password() * 2: v})
+    assert len(named(records, "graph.recompiled")) >= 4
+    assert any("tagged" in r["d2s.code.text"] for r in named(records, "code.transformed"))
+    assert "Otter7" not in json.dumps(records)
+
+
+def test_no_function_or_tensor_is_kept_alive(torch, run, records):
+    def step(v):
+        return clipped(v) + 1
+
+    v = torch.ones(3)
+    run(step, v)
+    alive = [weakref.ref(step), weakref.ref(v)]
+    del step, v
+    torch._dynamo.reset()
+    gc.collect()
+    assert [reference() for reference in alive] == [None, None]
+
+
+def test_set_logs_and_reset_after_activation_change_nothing(torch, run, records):
+    run(doubled)
+    torch._logging.set_logs(graph_breaks=True)
+    torch._logging.set_logs()
+    torch._dynamo.reset()
+    run(doubled)
+    assert len(named(records, "graph.captured")) == 2
