@@ -25,7 +25,7 @@ def call(variable: Any, /, *args: Any, **kwargs: Any) -> Watch:
     if kind in _INLINED:
         yield from _inline(translation, variable.value.__code__)
     elif kind in _WHOLE and _user_is_calling():
-        _keep_whole(translation, variable.value, [*args, *kwargs.values()])
+        _keep_whole(translation, variable.value)
     elif type(variable.tracker).__name__ == "BuiltinTracker" and wanted(Event.SKIPPED):
         site = translation.line() if _user_is_calling() else None
         outcome = yield
@@ -55,7 +55,7 @@ def _inline(translation: _state.Translation, code: CodeType) -> Watch:
             translation.converted(name_of(code), site)
 
 
-def _keep_whole(translation: _state.Translation, callee: Any, arguments: list[Any]) -> None:
+def _keep_whole(translation: _state.Translation, callee: Any) -> None:
     """It becomes one statement of the graph, which the AST machinery traces."""
     is_function = inspect.isroutine(callee)
     module = str(callee.__module__ if is_function else type(callee).__module__)
@@ -72,21 +72,6 @@ def _keep_whole(translation: _state.Translation, callee: Any, arguments: list[An
         translation.report(Event.SKIPPED, site, Reason.MARKED, fields=fields)
     else:
         translation.skipped(name, Reason.FRAMEWORK_API, site)
-    if is_rewritten or is_marked:
-        for holder in filter(None, map(_frozen_in, arguments)):
-            text = f"the graph keeps the tensor that is in {holder} now"
-            translation.report(Event.FALLBACK, site, Reason.TENSORS_FROZEN, text)
-
-
-def _frozen_in(argument: Any) -> str | None:
-    """SOT follows an object's attributes only in the code that it simulates."""
-    import paddle
-
-    if type(argument).__name__ == "ObjectVariable":
-        for name, item in _state.attributes(argument.value).items():
-            if type(item) is paddle.Tensor:
-                return f"{type(argument.value).__name__}.{name}"
-    return None
 
 
 def _user_is_calling() -> bool:

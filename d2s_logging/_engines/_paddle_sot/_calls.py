@@ -3,62 +3,79 @@
 import dis
 import functools
 import inspect
-import re
+import weakref
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, Final
 
 from d2s_logging import _engines
 from d2s_logging._code import Site, code_of
-from d2s_logging._context import safe_str
 from d2s_logging._conversion import Conversion, Reporter
 from d2s_logging._engines._changes import strings_in
-from d2s_logging._engines._hooks import Watch, guard
-from d2s_logging._engines._paddle_sot import _callees, _causes, _lines, _state
+from d2s_logging._engines._hooks import guard
+from d2s_logging._engines._paddle_sot import _cache, _callees, _causes, _lines, _state
 from d2s_logging._engines._paddle_sot._state import ENGINE
 from d2s_logging._engines._places import frames, is_user_file
 from d2s_logging._events import Event, Key, Reason
 
+# The first call imports SOT on its way, so this is the first point of it that we can see.
+TRANSLATE: Final = "paddle.jit.sot:symbolic_translate"
+RUN_GRAPH: Final = "paddle.jit.sot.symbolic.compile_cache:FallbackWrapper.__call__"
 _WRAP_HINT: Final = "Call the layer from a function or Layer of your own, and compile that."
 _EXPLAINED_HINT: Final = "Mend the breaks and fallbacks above, or use full_graph=True."
-_CAUSE: Final = re.compile(r"^\s*(\w+Error: .*)", re.MULTILINE | re.DOTALL)
 
 _graphs_run = 0
 
 
-def watching(symbolic_translate: Callable[..., Any]) -> Callable[..., Any]:
+def watching_calls(symbolic_translate: Callable[..., Any]) -> Callable[..., Any]:
     """Paddle wraps the function anew for each call. Only the first gets a wrapper of ours."""
+    called = _state.called
 
     @functools.wraps(symbolic_translate)
     def watched(fn: Any, **options: Any) -> Any:
-        _state.translated.clear()
         run = symbolic_translate(fn, **options)
-        if not inspect.isfunction(fn) or fn in _state.called:
+        if id(fn) in called or not inspect.isfunction(fn):
             return run
         return functools.partial(_first_call, fn, run)
 
     return watched
 
 
-def run_graph(graph: Any, *args: Any, **kwargs: Any) -> Watch:
-    global _graphs_run
-    _graphs_run += 1
-    outcome = yield
-    if isinstance(error := outcome.error, Exception):
-        _report_run_time_failure(error)
+def watching_graphs(run_graph: Callable[..., Any]) -> Callable[..., Any]:
+    """Not an observer, which would cost each compiled call several microseconds."""
+
+    @functools.wraps(run_graph)
+    def watched(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        global _graphs_run
+        _graphs_run += 1
+        is_first = getattr(graph, "is_first_call", False)
+        try:
+            result = run_graph(graph, *args, **kwargs)
+        except BaseException as error:
+            _state.leave_out_this_frame(error)
+            with guard(ENGINE, RUN_GRAPH):
+                _report_run_time_failure(error)
+            raise
+        if is_first:  # Paddle has just added up the time that the graph took to compile
+            with guard(ENGINE, RUN_GRAPH):
+                _cache.watch_if_needed()
+        return result
+
+    return watched
 
 
 def _first_call(function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    before = _graphs_run
+    before, key = _graphs_run, id(function)
     try:
         result = run(*args, **kwargs)
     except BaseException as error:
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        _state.leave_out_this_frame(error)
         raise
-    if _engines.is_attached() and function not in _state.called:
-        _state.called.add(function)
-        with guard(ENGINE, "paddle.jit.sot:symbolic_translate"):
+    if _engines.is_attached() and key not in _state.called:
+        _state.called[key] = weakref.ref(function, lambda _: _state.called.pop(key, None))
+        with guard(ENGINE, TRANSLATE):
             _sum_up(function, captured=_graphs_run > before)
+            _cache.watch_if_needed()
     return result
 
 
@@ -66,7 +83,7 @@ def _sum_up(function: Any, captured: bool) -> None:
     code = code_of(function) or function.__code__
     site = _lines.definition(code)
     reporter, text, hint = Reporter(ENGINE, site), "the whole call ran eagerly", _EXPLAINED_HINT
-    cached = {known: known for known in _state.cache().cache}  # code is equal whatever its file
+    cached = {known: known for known in _cache.shared().cache}  # code is equal whatever its file
     is_paddles = not is_user_file(code.co_filename) and not code.co_filename.startswith("<")
     if (twin := cached.get(code)) is not None:
         _retell(twin, code, site)
@@ -109,11 +126,11 @@ def _retell(twin: CodeType, code: CodeType, site: Site) -> None:
         conversion.finished()
 
 
-def _report_run_time_failure(error: Exception) -> None:
+def _report_run_time_failure(error: BaseException) -> None:
     """A graph's operations have lost their lines, so this is at its function's definition."""
+    if not isinstance(error, Exception):
+        return
     frame = next(frame for frame in frames() if frame.f_code.co_name.startswith("#"))
     reporter = Reporter(ENGINE, _lines.definition(frame.f_code))
     reporter.hide(strings_in(list(frame.f_locals.values())))
-    cause = _CAUSE.search(safe_str(error))  # under a stack of Paddle's own frames
-    fields = {Key.EXCEPTION_MESSAGE: cause[1]} if cause else None
-    reporter.failed(error, None, _causes.kind_of_failure(error), fields)
+    _causes.report_error(reporter, error, [reporter.site])

@@ -8,10 +8,11 @@ from typing import Any, Final
 
 from d2s_logging._code import Site, name_of
 from d2s_logging._context import safe_str
+from d2s_logging._conversion import Reporter
 from d2s_logging._engines._paddle_sot import _lines
 from d2s_logging._engines._paddle_sot._state import Cause, Translation
 from d2s_logging._engines._places import site_of
-from d2s_logging._events import Reason
+from d2s_logging._events import Key, Reason
 
 HANDLER_HINT: Final = (
     "Move the with or try statement out of the compiled function, or use a decorator such as "
@@ -45,6 +46,7 @@ _FAILURES: Final = [
     (re.compile(r"if.else|true_fn|while_loop|while op"), Reason.BRANCH_MISMATCH),
     (re.compile(r"InvalidArgument|OutOfRange|data type of"), Reason.INVALID_OPERAND),
 ]
+_UNDER_STACK: Final = re.compile(r"In \w+ code:.*?^\s*\w+Error: (.*)", re.MULTILINE | re.DOTALL)
 _CALLING: Final = ("CALL", "PRECALL", "LOAD_METHOD", "LOAD_ATTR", "BINARY_OP", "COMPARE_OP")
 
 
@@ -65,6 +67,8 @@ def of_break(translation: Translation, error: BaseException) -> Cause:
     operation = _lines.instruction_in(executors[-1]).opname if executors else ""
     bases = type(getattr(root, "reason", root)).__mro__
     reason = next((_KINDS[base.__name__] for base in bases if base.__name__ in _KINDS), None)
+    if bases[0].__name__ == "InferMetaBreak" and root.__context__:
+        return _untraceable(site, root.__context__)
     if _READS_VALUE.search(text):
         reason = Reason.DATA_DEPENDENT_VALUE
     is_test = "JUMP" in operation and reason == Reason.DATA_DEPENDENT_VALUE
@@ -108,13 +112,33 @@ def report_failure(translation: Translation, error: BaseException) -> None:
     while error.__cause__ and _is_a(error, "InnerError"):
         error = error.__cause__
     stack = translation.stack + list(_traced_lines(error))
-    site = stack[-1] if stack else translation.start
-    translation.failed(error, site, kind_of_failure(error), stack=stack)
+    start = translation.start if translation.followed else _lines.caller()
+    report_error(translation, error, stack or [start])
 
 
-def kind_of_failure(error: BaseException) -> Reason:
-    text = safe_str(error)
-    return next((reason for words, reason in _FAILURES if words.search(text)), Reason.OTHER)
+def report_error(reporter: Reporter, error: BaseException, stack: list[Site]) -> None:
+    text = _words(error)
+    reason = _reason_in(text) or Reason.OTHER
+    reporter.failed(error, stack[-1], reason, {Key.EXCEPTION_MESSAGE: text}, stack)
+
+
+def _untraceable(call: Site, error: BaseException) -> Cause:
+    """A callable that SOT keeps whole raised a TypeError when it was given symbolic tensors."""
+    site, text = [call, *_traced_lines(error)][-1], _words(error)
+    reason = _reason_in(text)
+    if reason == Reason.DATA_DEPENDENT_BRANCH:
+        return Cause(site, reason, _BRANCH_TEXT, _BRANCH_HINT)
+    return Cause(site, reason or Reason.UNSUPPORTED_CALL, text)
+
+
+def _words(error: BaseException) -> str:
+    """Without the stack of its own frames that Paddle puts in front."""
+    text = safe_str(error).strip()
+    return match[1] if (match := _UNDER_STACK.match(text)) else text
+
+
+def _reason_in(text: str) -> Reason | None:
+    return next((reason for words, reason in _FAILURES if words.search(text)), None)
 
 
 def _traced_lines(error: BaseException) -> Iterator[Site]:

@@ -15,7 +15,7 @@ from d2s_logging._emit import wanted
 from d2s_logging._engines._changes import Change, shown, strings_in
 from d2s_logging._engines._paddle_sot import _lines
 from d2s_logging._engines._paddle_sot._paths import Paths
-from d2s_logging._engines._paddle_sot._state import Translation
+from d2s_logging._engines._paddle_sot._state import Translation, Version
 from d2s_logging._events import Aspect, Event, Reason
 
 _SCALARS: Final = (type(None), bool, int, float, complex, str, bytes)
@@ -31,29 +31,33 @@ class _Difference(NamedTuple):
     before: str | None = None
     after: str | None = None
 
-    def rank(self) -> int:
+    def rank(self) -> tuple[int, int]:
+        order = len(_TELLING) + (getattr(self.path, "attr", None) == "stop_gradient")
         if self.aspect in _TELLING:
-            return _TELLING.index(self.aspect)
-        return len(_TELLING) + (getattr(self.path, "attr", None) == "stop_gradient")
+            order = _TELLING.index(self.aspect)
+        return order, len(ast.unparse(self.path))
 
 
-def report_recompile(translation: Translation, frame: Any, guards: list[Any]) -> None:
+def report_recompile(
+    translation: Translation, frame: Any, earlier: list[Version], training: bool | None
+) -> None:
     """Against the most similar of the earlier versions; of equals, the latest."""
-    if not (guards and wanted(Event.RECOMPILED)):
+    if not (earlier and wanted(Event.RECOMPILED)):
         return
     call, paths = _lines.call_of(frame.f_code), Paths(frame)
-    found = [_Guard(guard, paths).differences() for guard in reversed(guards)]
-    if closest := min(filter(None, found), key=len, default=None):
-        path, aspect, before, after = min(closest, key=_Difference.rank)
-        subject, text = paths.subject(path), None
-        if subject.keys:  # run-time values, which a subject may not hold
-            text = f"the key is {', '.join(map(shown, subject.keys))}"
-            translation.hide(strings_in(subject.keys))
-        Change(subject.name, aspect, before, after, subject.is_global).report(
-            translation, call, text
-        )
-    else:
+    found = [(_Guard(each.guard(), paths).differences(), each) for each in reversed(earlier)]
+    if not (found := [pair for pair in found if pair[0]]):
         translation.report(Event.RECOMPILED, call, Reason.OTHER, "no earlier guard fits this call")
+        return
+    differences, version = min(found, key=lambda pair: len(pair[0]))
+    path, aspect, before, after = min(differences, key=_Difference.rank)
+    (subject, is_global, keys), text = paths.subject(path), None
+    if aspect == Aspect.MODE and version.training != training:
+        subject = "self.training"  # Paddle may guard only the sublayers
+    elif keys:  # values, which a subject may not hold
+        text = f"the key is {', '.join(map(shown, keys))}"
+        translation.hide(set(strings_in(keys)) - set(strings_in(frame.f_code.co_consts)))
+    Change(subject, aspect, before, after, is_global).report(translation, call, text)
 
 
 class _Guard:
@@ -65,7 +69,7 @@ class _Guard:
         self._clauses = tree.values if isinstance(tree, ast.BoolOp) else [tree]
 
     def differences(self) -> list[_Difference]:
-        """The first for each path."""
+        """Those of an object that was replaced are only its replacement."""
         for clause in self._clauses:
             match clause:
                 case Compare(Call(Name("len"), [Attribute(path, "shape")]), _, [Constant(int(n))]):
@@ -77,11 +81,17 @@ class _Guard:
                 ):
                     with contextlib.suppress(LookupError):
                         self._shapes[ast.unparse(path)][axis] = n
-        found: dict[str, _Difference] = {}
+        found: dict[tuple[str, str], _Difference] = {}
         for clause in self._clauses:
             with contextlib.suppress(LookupError):  # what was there is gone; another clause says so
                 if difference := self._difference(clause):
-                    found.setdefault(ast.unparse(difference.path), difference)
+                    found.setdefault((ast.unparse(difference.path), difference.aspect), difference)
+        replaced = [key for key in found if key[1] in (Aspect.TYPE, Aspect.IDENTITY)]
+        for name, aspect in replaced:
+            if (whole := found.get((name, aspect))) is not None:
+                inside = (f"{name}.", f"{name}[")
+                found = {k: v for k, v in found.items() if not f"{k[0]}.".startswith(inside)}
+                found[name, aspect] = whole
         return list(found.values())
 
     def _difference(self, clause: ast.expr) -> _Difference | None:
@@ -166,6 +176,9 @@ class _Numbers(ast.NodeTransformer):
         self.first: tuple[ast.expr, int] | None = None
 
     def visit(self, node: ast.AST) -> Any:
+        match node:
+            case Call(Name("bool"), [test]):
+                return self.visit(test)
         if isinstance(node, Name | Attribute | Subscript | Call):
             if type(number := self._paths.value(node)) is not int:
                 raise LookupError

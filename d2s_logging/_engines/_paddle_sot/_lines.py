@@ -41,6 +41,18 @@ def is_users(path: str) -> bool:
     return is_user_file(path) and ("-packages" not in path or _mentions_paddle(path))
 
 
+def is_followed(code: CodeType) -> bool:
+    """After a break SOT also translates whatever the user's line calls, in any library."""
+    import paddle
+    from paddle.jit.sot.utils import StepInfoManager
+
+    if is_comprehension(code):  # its function has already broken at the cause
+        return False
+    wholes = (StepInfoManager().current_code, paddle.nn.Sequential.forward.__code__)
+    path = code.co_filename
+    return is_users(path) or any(whole and whole.co_filename == path for whole in wholes)
+
+
 def definition(code: CodeType) -> Site:
     """Of the function whose frame is starting or, if it is in no file of the user's, its call."""
     if not is_users(code.co_filename):
@@ -63,13 +75,14 @@ def call_of(code: CodeType) -> Site:
     inside = is_resumed(code)
     for frame in _running():
         if not inside:
-            return site_in(frame)._replace(function=name_of(code))
+            return _site_in(frame)._replace(function=name_of(code))
         inside = is_resumed(frame.f_code)
     return Site(name_of(code))
 
 
-def site_in(frame: FrameType) -> Site:
-    return site_of(frame.f_code, line_at(frame.f_code, frame.f_lasti))
+def caller() -> Site:
+    """The innermost line of the user's that is running."""
+    return next(map(_site_in, _running()), Site())
 
 
 def simulated(function: Site) -> list[Site]:
@@ -108,6 +121,10 @@ def instruction_in(executor: Any) -> Any:
 
 def _running() -> Iterator[FrameType]:
     return (frame for frame in frames() if is_users(frame.f_code.co_filename))
+
+
+def _site_in(frame: FrameType) -> Site:
+    return site_of(frame.f_code, line_at(frame.f_code, frame.f_lasti))
 
 
 def line_at(code: CodeType, offset: int) -> int | None:

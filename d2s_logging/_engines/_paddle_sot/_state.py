@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Final, NamedTuple
-from weakref import WeakSet, ref
+from weakref import ref
 
 from d2s_logging._code import Site
 from d2s_logging._conversion import Conversion, current
@@ -31,6 +31,7 @@ class Version(NamedTuple):
 
     guard: ref[Any]
     layer: int | None  # the id of `self`
+    training: bool | None
 
 
 class Translation(Conversion):
@@ -64,8 +65,8 @@ class Translation(Conversion):
 versions: Final[dict[tuple[Site, CodeType], list[Version]]] = {}
 stories: Final[dict[Site, dict[tuple[Event, Site, Reason | None], Fields]]] = {}
 """Each function's findings, for a function with the same code that Paddle's cache then serves."""
-called: Final[WeakSet[Any]] = WeakSet()  # the `to_static` functions whose first call is over
-translated: Final[set[Site]] = set()  # in the call that is running
+translated: Final[dict[Site, tuple[int, int]]] = {}  # in which call, most recently
+called: Final[dict[int, ref[Any]]] = {}  # by id, the functions whose first call is over
 
 
 def forget() -> None:
@@ -78,17 +79,16 @@ def translation() -> Translation | None:
     return conversion if isinstance(conversion, Translation) else None
 
 
-def cache() -> Any:
-    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
-
-    return OpcodeExecutorCache()
-
-
 def note_variable(variable: Any, *args: Any, **kwargs: Any) -> Watch:
     if running := translation():
         running.variables.append(variable)
     return
     yield
+
+
+def leave_out_this_frame(error: BaseException) -> None:
+    """For a wrapper of ours: Paddle prints tracebacks into its messages."""
+    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
 
 
 def attributes(value: object) -> dict[str, Any]:
@@ -104,6 +104,7 @@ def _run_time_strings(variable: Any) -> Iterator[str]:
     tracker, value = held.get("tracker"), held.get("value")
     name = str(getattr(tracker, "attr", None) or getattr(tracker, "name", None))
     is_pythons = name.startswith("__") and name.endswith("__")  # `__name__`, `__globals__`
-    if type(tracker).__name__ != "ConstTracker" and not is_pythons:
+    is_namespace = type(variable).__name__.endswith("GlobalVariable")
+    if not (type(tracker).__name__ == "ConstTracker" or is_pythons or is_namespace):
         # Paddle quotes an object by its repr.
         yield from strings_in(attributes(value) if type(variable).__name__ in _OBJECTS else value)
