@@ -188,8 +188,8 @@ def _after_filters(record: logging.LogRecord, fields: Fields) -> Fields:
     return found
 
 
-def flush(routes: Sequence[Route], everything: bool = False) -> None:
-    """Deliver what these routes hold, and report their losses, or all, while every sink is open."""
+def flush(routes: Sequence[Route], everything: bool = False) -> bool:
+    """Deliver what these routes hold, then report their losses, or all. True if there were any."""
     names = None if everything else [route.name for route in routes]
     for route in routes:
         route.attempt(route.sink.flush)
@@ -199,6 +199,7 @@ def flush(routes: Sequence[Route], everything: bool = False) -> None:
         for route in routes:
             route.attempt(route.sink.flush)
         _losses.take(names)  # the reports that a broken sink couldn't take either
+    return bool(losses)
 
 
 def report_dropped(loss: _losses.Loss) -> None:

@@ -1,4 +1,4 @@
-"""The settings in force: call > `d2s run` flag > environment > `D2S_CONFIG` > dictConfig > default."""
+"""The settings in force: call > flag > environment > `D2S_CONFIG` > dictConfig > default."""
 
 import contextlib
 import functools

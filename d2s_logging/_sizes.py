@@ -3,6 +3,7 @@
 Sizes are in bytes of JSON, which is never shorter than a backend's own count of the same text.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
@@ -15,6 +16,8 @@ from d2s_logging._records import summary
 _ENVELOPE: Final = 200  # a line's timestamp, level and logger, and the keys of a chunk
 _SHORTEST_VALUE: Final = 64  # so that no id is cut
 _SHORTEST_CHUNK: Final = 128
+_CUT: Final = " [cut: {} more characters]"
+_WAS_CUT: Final = re.compile(r" \[cut: (\d{1,12}) more characters\]\Z")
 
 
 def size(value: object) -> int:
@@ -79,8 +82,11 @@ def _cut(value: Any, room: int) -> Any:
     if size(value) <= room:
         return value
     text = as_text(value)
-    kept = _prefix(text, 0, room - len(f" [cut: {len(text)} more characters]"))
-    return f"{kept} [cut: {len(text) - len(kept)} more characters]"
+    length = len(text)
+    if earlier := _WAS_CUT.search(text):
+        length = earlier.start() + int(earlier[1])
+    kept = _prefix(text, 0, room - len(_CUT.format(length)))
+    return kept + _CUT.format(length - len(kept))
 
 
 def _chunks(text: str, room: int) -> Iterator[str]:

@@ -34,8 +34,8 @@ def on_exit(early: Callable[[], None], last: Callable[[], None]) -> None:
 
     def end() -> None:
         global _ending
-        _ending = True
         last()
+        _ending = True
 
     def main_thread_done() -> None:
         early()

@@ -69,7 +69,7 @@ class JsonLines(Sink):
         self._opened = None
 
     def _current(self) -> os.stat_result:
-        """The file can be rotated or deleted, and a program can close every descriptor and reuse it.
+        """The file can be rotated or deleted, and a program can close and reuse any descriptor.
 
         Looking costs as much as writing, so the records of one millisecond share a look.
         """

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from d2s_logging import _losses, _workers
 from d2s_logging._conversion import current
-from d2s_logging._emit import ALWAYS, Route, Sink, Span, flush, output, report_dropped
-from d2s_logging._events import Fields, Key
+from d2s_logging._emit import ALWAYS, Route, Sink, Span, flush, output
+from d2s_logging._events import Event, Fields, Key
 from d2s_logging._records import is_ours
 from d2s_logging._sinks._formatter import handled_fields
 from d2s_logging._values import SinkSpec
@@ -33,7 +33,8 @@ class OTel(Sink):
 
     def write(self, record: logging.LogRecord, fields: Fields) -> None:
         self._signals().log(record, fields)
-        self._settle()
+        if fields.get(Key.EVENT) != Event.DROPPED:  # whoever reports a loss also flushes
+            self._settle()
 
     def start_span(self, fields: Fields, parent: Span | None) -> Span | None:
         return self._signals().start_span(fields, parent, self._settle)
@@ -61,10 +62,8 @@ class OTel(Sink):
         if current() or not _workers.ends_abruptly():
             return
         self.flush()
-        if not self._reported and (losses := _losses.take([self._name])):
-            self._reported = True
-            for loss in losses:
-                report_dropped(loss)
+        if not self._reported:
+            self._reported = flush([Route(self._name, self)])
 
 
 class OTelHandler(logging.Handler):

@@ -57,12 +57,10 @@ class Courier(threading.Thread):
         self._grace, self._closed, self._retried = 0.0, False, False
         self._complaint: str | None = None
         self._broken: set[Hashable] = set()
-        for name, logger in list(logging.root.manager.loggerDict.items()):
-            theirs = isinstance(logger, logging.Logger) and name.startswith(
-                "opentelemetry.exporter"
-            )
-            if isinstance(logger, logging.Logger) and theirs and _overhear not in logger.filters:
-                logger.filters.insert(0, _overhear)  # before their own, which drops repeats
+        for name in list(logging.root.manager.loggerDict):
+            if name.startswith("opentelemetry.exporter."):
+                filters = logging.getLogger(name).filters  # ours first: theirs drops repeats
+                filters[:] = dict.fromkeys([_overhear, *filters])
         self.start()
 
     def put(self, parcel: Parcel) -> None:
@@ -145,10 +143,10 @@ class Courier(threading.Thread):
     def _export(self, batch: list[Parcel]) -> bool:
         try:
             result = self._exporter.export([parcel.content for parcel in batch])
+            return bool(result.name == "SUCCESS")
         except Exception as error:
             self._complaint = getattr(error, "strerror", None) or type(error).__name__
             return False
-        return bool(result.name == "SUCCESS")
 
     def _lose(self, parcels: list[Parcel]) -> None:
         """A record counts once, however many of its chunks are lost."""
@@ -161,7 +159,7 @@ class Courier(threading.Thread):
 
 
 def _overhear(record: logging.LogRecord) -> bool:
-    """An exporter's log is the only place where it gives a cause. Ours are kept from the handlers."""
+    """An exporter gives a cause only in its log. What ours log is kept from the handlers."""
     courier = threading.current_thread()
     if not isinstance(courier, Courier):
         return True
