@@ -1,0 +1,175 @@
+"""What AutoGraph decides for each callable that converted code calls."""
+
+import inspect
+import sys
+import weakref
+from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Any, Final
+
+from d2s_logging._code import code_of, name_of
+from d2s_logging._conversion import current, reporter
+from d2s_logging._emit import wanted
+from d2s_logging._engines._autograph._failures import refusal
+from d2s_logging._engines._autograph._lines import (
+    ENGINE,
+    calling_line,
+    is_converted_call,
+    written_at,
+)
+from d2s_logging._engines._autograph._rewrites import report_source
+from d2s_logging._engines._autograph._state import running_trace
+from d2s_logging._engines._hooks import Hook, Watch, observe
+from d2s_logging._engines._places import frames, is_user_file
+from d2s_logging._events import Event, Key, Reason
+
+_FRAMEWORKS: Final = {"tensorflow", "keras", "tf_keras", "malt"}
+_CAPACITY: Final = 10_000
+
+
+class Calls:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._met: set[object] = set()
+        # The engine remembers that it refused a function, but not why.
+        self._refused: weakref.WeakKeyDictionary[CodeType, tuple[Reason, str]]
+        self._refused = weakref.WeakKeyDictionary()
+
+    def hooks(self) -> list[Hook]:
+        root = self._root
+        return [
+            observe(f"{root}.pyct.transpiler:PyToPy._cached_factory", self._converted_before),
+            observe(f"{root}.impl.conversion:cache_allowlisted", self._left),
+            observe(f"{root}.impl.conversion:is_in_allowlist_cache", self._left_before, _listening),
+            observe(f"{root}.operators.py_builtins:overload_of", self._builtin, _listening),
+        ]
+
+    def _converted_before(self, transpiler: object, function: Any, subkey: object) -> Watch:
+        yield
+        code = function.__code__
+        if self._is_news(Event.CONVERTED, function) and is_user_file(code.co_filename):
+            if trace := running_trace():
+                trace.adopt(code)
+            into, call = reporter(ENGINE), calling_line()
+            report_source(into, function)
+            into.converted(name_of(code), call)
+            into.report(Event.CACHE_HIT, call._replace(function=name_of(code)))
+
+    def _left(self, callee: object, options: Any) -> Watch:
+        """Called just before a callable first runs unconverted, also after an error."""
+        yield
+        error, code = sys.exception(), _own_code(callee)
+        if error and error.__traceback__ and error.__traceback__.tb_frame is _converted_call():
+            reason, line = refusal(error, code)
+            text = f"{type(error).__name__}: {error}"
+            if reason == Reason.NO_SOURCE:
+                text = f"Python has no source for it\n{text}"
+            if code:
+                self._refused[code] = reason, text
+                if not is_user_file(code.co_filename) and not code.co_filename.startswith("<"):
+                    return  # the framework's own
+            fields = {Key.CALLEE: name_of(callee)}
+            reporter(ENGINE).report(Event.FALLBACK, line or calling_line(), reason, text, fields)
+        else:
+            self._report(callee, options)
+
+    def _left_before(self, callee: object, options: Any) -> Watch:
+        known, _ = yield
+        if known:
+            self._report(callee, options)
+
+    def _builtin(self, callee: object) -> Watch:
+        overload, _ = yield
+        if wanted(Event.SKIPPED) and self._is_news(Event.SKIPPED, callee) and _user_is_calling():
+            reason = Reason.BUILTIN if overload is callee else Reason.BUILTIN_REPLACED
+            reporter(ENGINE).skipped(name_of(callee), reason, calling_line())
+
+    def _report(self, callee: object, options: Any) -> None:
+        if not self._is_news(Event.SKIPPED, callee):
+            return
+        code = _own_code(callee)
+        refused = self._refused.get(code) if code else None
+        reason, text = refused or _why_left(callee, code, options)
+        if reason is None or (reason == Reason.FRAMEWORK_API and not wanted(Event.SKIPPED)):
+            return
+        written = code_of(callee)
+        mine = reason == Reason.NO_SOURCE or (written and is_user_file(written.co_filename))
+        if mine or _user_is_calling():
+            event = Event.FALLBACK if refused or reason == Reason.NO_SOURCE else Event.SKIPPED
+            fields = {Key.CALLEE: _name(callee)}
+            reporter(ENGINE).report(event, calling_line(), reason, text, fields)
+
+    def _is_news(self, event: Event, callee: object) -> bool:
+        """Outside a trace, converted code decides again on every call: stop early for those."""
+        if current(ENGINE) or not (call := _converted_call()) or not (above := call.f_back):
+            return True
+        own = callee.__func__ if type(callee) is MethodType else callee
+        what = id(own.__code__) if type(own) is FunctionType else name_of(own)
+        key = (above.f_code.co_filename, above.f_lineno, what, wanted(event))
+        if key in self._met:
+            return False
+        if len(self._met) >= _CAPACITY:
+            self._met.clear()
+        self._met.add(key)
+        return True
+
+
+def _listening() -> bool:
+    """In a trace even a skip that isn't logged may explain a failure."""
+    return wanted(Event.SKIPPED) or current(ENGINE) is not None
+
+
+def _converted_call() -> FrameType | None:
+    return next(filter(is_converted_call, frames()), None)
+
+
+def _user_is_calling() -> bool:
+    """Keras's own functions are converted too, and what they call is no news to the user."""
+    frame = _converted_call()
+    while frame and is_converted_call(frame):  # a partial is forwarded
+        frame = frame.f_back
+    return bool(frame and written_at(frame, frame.f_lineno))
+
+
+def _function(callee: object) -> object:
+    """What runs when it is called."""
+    if type(callee) is MethodType:
+        callee = callee.__func__
+    if type(callee) is FunctionType:
+        return callee
+    found = inspect.getattr_static(type(callee), "__call__", None)
+    return found if type(found) is FunctionType else callee
+
+
+def _own_code(callee: object) -> CodeType | None:
+    function = _function(callee)
+    return function.__code__ if type(function) is FunctionType else None
+
+
+def _why_left(callee: Any, code: CodeType | None, options: Any) -> tuple[Reason | None, str | None]:
+    """The first reason that holds, in the engine's order. None if it is converted elsewhere."""
+    function, kind = _function(callee), type(callee)
+    if code and code.co_qualname.startswith("do_not_convert."):
+        return Reason.MARKED, None
+    if type(function) is FunctionType and "autograph_info__" in vars(function):
+        return None, None
+    if kind.__module__.endswith(".polymorphic_function"):  # a tf.function has a trace of its own
+        return None, None
+    if issubclass(kind, type):
+        return Reason.CONSTRUCTOR, None
+    if kind.__module__.startswith(("wrapt", "_wrappers")) or kind.__name__ == "_lru_cache_wrapper":
+        return Reason.OTHER, "AutoGraph doesn't look inside wrapt's decorators or lru_cache"
+    module = function.__module__ if type(function) is FunctionType else kind.__module__
+    if str(module).partition(".")[0] in _FRAMEWORKS:
+        return Reason.FRAMEWORK_API, None
+    if code and code.co_filename == "<string>":
+        return Reason.NO_SOURCE, "Python has no source for it"
+    if code and is_user_file(code.co_filename):
+        if code.co_flags & inspect.CO_GENERATOR:
+            return Reason.GENERATOR, None
+        if not options.internal_convert_user_code:
+            return Reason.MARKED, "The caller was converted with recursive=False"
+    return Reason.LIBRARY, None
+
+
+def _name(callee: Any) -> str:
+    return str(callee.__name__) if type(callee).__name__ == "ufunc" else name_of(callee)

@@ -1,0 +1,105 @@
+"""One function's way through AutoGraph's passes."""
+
+import contextlib
+import functools
+import sys
+import time
+from types import FunctionType
+from typing import Any, Final
+
+from d2s_logging._code import name_of, render
+from d2s_logging._conversion import Reporter, current, reporter, tracks_changes
+from d2s_logging._emit import wanted
+from d2s_logging._engines._autograph._failures import refusal
+from d2s_logging._engines._autograph._lines import (
+    ENGINE,
+    calling_line,
+    defined_at,
+    is_converted_call,
+    note_path,
+)
+from d2s_logging._engines._autograph._state import Rewrite, running_trace
+from d2s_logging._engines._hooks import Hook, Watch, observe
+from d2s_logging._engines._places import frames, is_user_file, site_of, source_of
+from d2s_logging._events import Event
+
+# In the order in which they run. Three are optional, and keep their numbers when they are off.
+_PASSES: Final = (
+    *("functions", "directives", "break_statements", "asserts", "continue_statements"),
+    *("return_statements", "lists", "slices", "call_trees", "control_flow"),
+    *("conditional_expressions", "logical_expressions", "variables"),
+)
+
+
+def hooks(root: str) -> list[Hook]:
+    return [
+        observe(
+            f"{root}.pyct.transpiler:GenericTranspiler.transform_function",
+            functools.partial(_rewritten, root),
+        ),
+        *(
+            observe(f"{root}.converters.{name}:transform", functools.partial(_passed, level, name))
+            for level, name in enumerate(_PASSES, 1)
+        ),
+    ]
+
+
+def report_source(into: Reporter, function: FunctionType) -> None:
+    note_path(function)
+    code = function.__code__
+    text = source_of(code) if wanted(Event.SOURCE) else ""
+    if text is not None:
+        into.source(text, site_of(code))
+
+
+def _rewritten(root: str, transpiler: object, function: Any, user_context: object) -> Watch:
+    """Only called for a function that isn't in the engine's cache."""
+    code = function.__code__
+    if not is_user_file(code.co_filename) and _falls_back(root):
+        return
+    call, trace = calling_line(), running_trace()
+    if trace:
+        trace.adopt(code)
+    own = trace if trace and trace.code is code else None
+    rewrite = own or Rewrite(defined_at(code, name_of(code)), code)
+    with contextlib.nullcontext() if own else rewrite:
+        report_source(rewrite, function)
+        rewrite.rewriting, rewrite.text = True, None
+        result, error = yield
+        rewrite.rewriting = False
+        if error is None:
+            rewrite.final(lambda: result[0])
+        if error and not _falls_back(root):
+            if not own:
+                reason, line = refusal(error, code)
+                rewrite.failed(error, line, reason)
+        elif not own:
+            rewrite.finished()
+    if error is None:
+        reporter(ENGINE).converted(name_of(code), call)
+
+
+def _falls_back(root: str) -> bool:
+    """A call goes on unconverted after an error, which `to_graph` and strict mode raise."""
+    for frame in frames():
+        if frame.f_code.co_name == "_convert_actual":
+            called = frame.f_back is not None and is_converted_call(frame.f_back)
+            strict = sys.modules[f"{root}.impl.api"].is_autograph_strict_conversion_mode()
+            return called and not strict
+    return False
+
+
+def _passed(level: int, name: str, tree: Any, *args: object, **kwargs: object) -> Watch:
+    rewrite = current(ENGINE)
+    if not (isinstance(rewrite, Rewrite) and rewrite.rewriting):
+        return
+    tracked = tracks_changes()
+    before = (rewrite.text or render(tree)) if tracked else None
+    start = time.perf_counter()
+    result, error = yield
+    if error is None:
+        seconds = time.perf_counter() - start
+        rewrite.text = render(result) if tracked else None
+        changed = rewrite.text != before if tracked else None
+        rewrite.applied(level, name, changed, seconds)
+        rewrite.transformed(level, name, rewrite.text or result, changed)

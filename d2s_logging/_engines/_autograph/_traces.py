@@ -1,0 +1,161 @@
+"""`tf.function`: each trace, why it was needed again, and errors while its graph runs."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Final
+
+import tensorflow
+from tensorflow.python.framework import errors
+from tensorflow.python.util import tf_decorator, tf_stack
+
+from d2s_logging._code import Site, code_of, name_of
+from d2s_logging._conversion import Reporter, reporter
+from d2s_logging._emit import wanted
+from d2s_logging._engines import _hooks
+from d2s_logging._engines._autograph import _failures, _signatures
+from d2s_logging._engines._autograph._lines import ENGINE, calling_line, defined_at, written_at
+from d2s_logging._engines._autograph._state import Trace, running_trace
+from d2s_logging._engines._changes import Change, strings_in
+from d2s_logging._engines._hooks import Hook, Watch, guard, observe, replace
+from d2s_logging._engines._places import frames, is_user_file
+from d2s_logging._events import Aspect, Event, Key, Reason
+
+_PACKAGE: Final = "tensorflow.python.eager.polymorphic_function"
+_RUN: Final = f"{_PACKAGE}.atomic_function:InterpolateRuntimeError.__exit__"
+_TENSORFLOW: Final = tensorflow.__file__.removesuffix("__init__.py")
+_MACHINERY: Final = (f"{os.sep}polymorphic_function{os.sep}", "traceback_utils.py")
+_FRAME: Final = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)', re.M)
+_COMPARED: Final = 32  # earlier traces: a function that never settles can have thousands
+_MOST_STRINGS: Final = 1000
+_ANEW: Final = "Create the tf.function, or the model that holds it, once and outside the loop."
+
+
+class _WithoutUs(tf_stack.StackTraceFilter):  # type: ignore[misc]
+    """Each op keeps the stack that made it, and errors print that."""
+
+    def get_filtered_filenames(self) -> frozenset[str]:
+        return frozenset({_hooks.__file__, *self.parent.get_filtered_filenames()})
+
+
+def hooks() -> list[Hook]:
+    traced = functools.partial(_traced, set())
+    return [
+        observe(f"{_PACKAGE}.tracing_compilation:_create_concrete_function", traced),
+        replace(_RUN, _watching_runs),
+    ]
+
+
+def _traced(
+    earlier: set[tuple[Site, Site]], signature: Any, context: object, graph: Any, options: Any
+) -> Watch:
+    function = tf_decorator.unwrap(options.python_function)[1]
+    code, above = code_of(function), running_trace()
+    internal = bool(code and code.co_filename.startswith(_TENSORFLOW)) and (
+        _MACHINERY[0] in str(code) or not _called_by_the_user()
+    )
+    with Trace(defined_at(code, name_of(function)), code, internal) as trace, _WithoutUs():
+        trace.hide(_signatures.strings(signature))
+        if not internal and wanted(Event.RECOMPILED) and options.function_cache is not None:
+            _explain(trace, signature, options, earlier)
+        _, error = yield
+        if error:
+            chain = list(_failures.history(error))
+            told = next((known for known in trace.errors if any(known is e for e in chain)), None)
+            error = told or _failures.original(error)
+            if told or not trace.internal:
+                _failures.report(trace, error)
+                if above:
+                    above.errors.append(error)
+            trace.errors.clear()
+        elif not trace.internal:
+            _report_graph(trace, graph)
+            trace.finished()
+
+
+def _called_by_the_user() -> bool:
+    for frame in frames():
+        path = frame.f_code.co_filename
+        if written_at(frame, frame.f_lineno):
+            return True
+        if path not in (__file__, _hooks.__file__) and not any(m in path for m in _MACHINERY):
+            break
+    return False
+
+
+def _explain(trace: Trace, signature: Any, options: Any, earlier: set[tuple[Site, Site]]) -> None:
+    call = calling_line()._replace(function=trace.site.function)
+    known = [function.function_type for function in options.function_cache.values()[-_COMPARED:]]
+    if not known:
+        # A new tf.function has an empty cache, however often its Python function has been traced.
+        if (trace.site, call) in earlier and not trace.parent:
+            fields = {Key.CHANGE_SUBJECT: "the tf.function", Key.CHANGE_ASPECT: Aspect.IDENTITY}
+            reason = Reason.GLOBAL_STATE_CHANGED
+            trace.report(Event.RECOMPILED, call, reason, fields=fields | {Key.HINT: _ANEW})
+        earlier.add((trace.site, call))
+        return
+    changes = min((_signatures.differences(old, signature) for old in reversed(known)), key=len)
+    if changes:
+        others = ", ".join(change.subject for change in changes[1:])
+        changes[0].report(trace, call, others and f"Also changed: {others}")
+    elif len(known) > 1 or options.scope_type.name != "NO_VARIABLE_CREATION":
+        # Otherwise it is the second trace that any function gets if it creates variables.
+        Change("saving, device or strategy", Aspect.MODE).report(trace, call)
+
+
+def _report_graph(trace: Trace, graph: Any) -> None:
+    if not wanted(Event.GRAPH):
+        return
+    operations = graph.get_operations()
+    # TensorFlow adds an Identity for each output.
+    count = sum(op.type not in ("Placeholder", "Const", "Identity", "NoOp") for op in operations)
+    trace.report(Event.GRAPH, fields={Key.OP_COUNT: count})
+    trace.dumped(lambda: "\n".join(map(_listed, operations)))
+
+
+def _listed(op: Any) -> str:
+    """`add = AddV2(x:0, add/y:0) -> float32[3]`. A GraphDef would hold each constant's value."""
+    inputs = ", ".join(tensor.name for tensor in op.inputs)
+    outputs = ", ".join(
+        tensor.dtype.name + ("[?]" if tensor.shape.rank is None else str(tensor.shape.as_list()))
+        for tensor in op.outputs
+    )
+    return f"{op.name} = {op.type}({inputs})" + (f" -> {outputs}" if outputs else "")
+
+
+def _watching_runs(original: Callable[..., bool]) -> Callable[..., bool]:
+    """Every call of a graph passes here, so it does no more than one test."""
+
+    @functools.wraps(original)
+    def leave(context: Any, kind: object, error: BaseException | None, stack: Any) -> bool:
+        handled = original(context, kind, error, stack)
+        if error is not None:
+            with guard(ENGINE, _RUN):
+                _run_failed(context._func, error, stack.tb_frame.f_locals.get("args", ()))
+        return handled
+
+    return leave
+
+
+def _run_failed(function: Any, error: BaseException, inputs: Any) -> None:
+    """The end of a dataset is an error too, and the one that every training loop expects."""
+    expected = errors.OutOfRangeError | errors.CancelledError
+    if not isinstance(error, errors.OpError) or isinstance(error, expected):
+        return
+    into: Reporter = reporter(ENGINE)
+    into.hide(_signatures.strings(function.function_type))
+    into.hide(_tensor_strings(inputs))
+    stack = [
+        Site(name, path, int(line))
+        for path, line, name in _FRAME.findall(error.message.partition("\n\nDetected at node")[2])
+        if is_user_file(path)
+    ]
+    _failures.report(into, error, stack)
+
+
+def _tensor_strings(inputs: Any) -> Iterator[str]:
+    for tensor in inputs:
+        if tensorflow.is_tensor(tensor) and tensor.dtype == "string" and hasattr(tensor, "numpy"):
+            values = tensor.numpy()
+            yield from strings_in(values if type(values) is bytes else [*values.flat[:_MOST_STRINGS]])
