@@ -42,6 +42,17 @@ def show_source(reporter: Reporter, code: CodeType) -> None:
         reporter.source(lambda: source_of(code) or "", site)
 
 
+def public_name(callee: Any) -> str:
+    """`paddle.tanh`, for a function whose own name is `_tanh`."""
+    import paddle
+
+    name = name_of(callee)
+    for module in (paddle, paddle.nn.functional):
+        if vars(module).get(short := name.lstrip("_")) is callee:
+            return f"{module.__name__}.{short}"
+    return name
+
+
 def _inline(translation: _state.Translation, code: CodeType) -> Watch:
     is_part = _lines.is_resumed(code) or _lines.is_comprehension(code)
     if is_part or not _lines.is_users(code.co_filename):
@@ -64,7 +75,7 @@ def _keep_whole(translation: _state.Translation, callee: Any) -> None:
     is_marked = _lines.is_users(code.co_filename) if code else not module.startswith("paddle")
     if not (is_rewritten or is_marked or wanted(Event.SKIPPED)):
         return
-    site, name = translation.line(), name_of(callee)
+    site, name = translation.line(), public_name(callee)
     if is_rewritten:
         translation.converted(name, site)
     elif is_marked:

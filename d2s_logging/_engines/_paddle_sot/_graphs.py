@@ -2,11 +2,10 @@
 
 from typing import Any, Final
 
-from d2s_logging._code import name_of
 from d2s_logging._emit import wanted
 from d2s_logging._engines._changes import shown
 from d2s_logging._engines._hooks import Watch
-from d2s_logging._engines._paddle_sot import _state
+from d2s_logging._engines._paddle_sot import _callees, _state
 from d2s_logging._events import Event, Key, Language, Reason
 
 _PASS: Final = (1, "OpcodeExecutor")
@@ -61,8 +60,8 @@ def _listing(graph: Any) -> str:
         callee = statement.name
         if statement.type == "method":
             callee = f"{parts.pop(0)}.{callee}"
-        elif statement.type == "api" and not str(statement.api.__module__).startswith("paddle"):
-            callee = name_of(statement.api)
+        elif statement.type == "api":
+            callee = _callees.public_name(statement.api)
         lines.append(f"    {_value(statement.outputs)} = {callee}({', '.join(parts)})")
     lines.append(f"    return {', '.join(map(_value, graph.outputs))}".rstrip())
     return "\n".join(lines)
