@@ -26,6 +26,14 @@ def _tensorflow_eager(tf: Any) -> None:
     tf.data.experimental.enable_debug_mode()  # for the functions of a dataset
 
 
+def _tensorflow_serial(tf: Any) -> None:
+    """It has no way to use the calling thread. A pool of one would hang on a nested function."""
+    from tensorflow.python.eager.context import FunctionCallOptions
+
+    # Each thread makes its own options, and makes them again when a setting changes.
+    FunctionCallOptions.__init__.__defaults__ = ("SINGLE_THREADED_EXECUTOR", None)
+
+
 def _torch_serial(torch: Any) -> None:
     torch.set_num_threads(1)
     torch.autograd.set_multithreading_enabled(False)
@@ -42,8 +50,7 @@ _SWITCHES: Final[dict[str, dict[str, Callable[[Any], object]]]] = {
     "serial": {
         "paddle": lambda paddle: paddle.set_flags({"FLAGS_new_executor_serial_run": True}),
         "torch": _torch_serial,
-        # It can't run a graph on the calling thread, so it gets one worker.
-        "tensorflow": lambda tf: tf.config.threading.set_inter_op_parallelism_threads(1),
+        "tensorflow": _tensorflow_serial,
     },
 }
 

@@ -1,0 +1,171 @@
+"""`d2s run --eager`, `--serial` and `--gdb`, on real programs."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support import D2S, command, named, python, read_log
+
+EVERY_ENGINE = """
+    import pdb
+    import malt, paddle, tensorflow as tf, torch
+
+    def step(x):
+        y = x + 1
+        pdb.set_trace()
+        return y
+
+    def mapped(x):
+        return step(x)
+
+    paddle.jit.to_static(step, full_graph=True)(paddle.ones([]))
+    paddle.jit.to_static(step)(paddle.ones([]) * 2)
+    torch.compile(step, fullgraph=True)(torch.tensor(3.0))
+    tf.function(step)(tf.constant(4.0))
+    malt.convert(recursive=True)(step)(5)
+    malt.to_graph(step)(6)
+    list(tf.data.Dataset.range(7, 8).map(mapped))
+"""
+
+
+@pytest.mark.engine
+def test_eager_stops_pdb_in_the_users_file_with_real_values():
+    flags = ["--eager", "--sink", "jsonl:log"]
+    done = python(EVERY_ENGINE, run=flags, stdin="p 'y is %d' % int(y)\nc\n" * 7)
+    stops = re.findall(r"> (.*)\((\d+)\)step\(\)", done.stdout)
+    assert [(Path(path).name, line in "67") for path, line in stops] == [("program.py", True)] * 7
+    assert re.findall(r"y is (\d)", done.stdout) == list("2345678")
+    records = read_log("log") if Path("log").exists() else []
+    assert named(records, "source.captured") + named(records, "graph.captured") == []
+
+
+@pytest.mark.engine
+def test_serial_runs_operators_in_order_on_one_thread():
+    source = """
+        import logging, threading
+        import paddle, tensorflow as tf, torch
+        from d2s_logging import probe
+
+        def note(record):
+            if hasattr(record, "d2s.probe.label"):
+                print(getattr(record, "d2s.probe.label"), record.threadName)
+
+        logging.getLogger("d2s").addFilter(note)
+
+        @paddle.jit.to_static(full_graph=True)
+        def branches(x):
+            if x.sum() > 0:
+                probe(x.exp().sin().cos(), "paddle1")
+            probe(x, "paddle2")
+            return x + 1
+
+        branches(paddle.ones([2]))
+        torch.compile(lambda x: probe(x + 1, "torch"), backend="aot_eager")(torch.ones(2))
+        print("threads", torch.get_num_threads())
+
+        workers = set()
+
+        def work(x):
+            workers.add(threading.get_ident())
+            threading.Event().wait(0.05)
+            return x
+
+        @tf.function
+        def independent(x):
+            return [tf.numpy_function(work, [x + i], x.dtype, stateful=False) for i in range(4)]
+
+        tf.config.set_soft_device_placement(True)
+        independent(tf.ones([2]))
+        print("workers", len(workers))
+        tf.function(lambda x: tf.py_function(independent, [x], [x.dtype] * 4))(tf.ones([2]))
+    """
+    assert python(source, run=["--serial"]).stdout.splitlines() == [
+        "paddle1 MainThread",
+        "paddle2 MainThread",
+        "torch MainThread",
+        "threads 1",
+        "workers 1",
+    ]
+
+
+@pytest.mark.engine
+def test_a_child_process_inherits_the_switches():
+    source = """
+        import subprocess, sys
+
+        if sys.argv[1:]:
+            import paddle
+
+            print(*paddle.get_flags("FLAGS_new_executor_serial_run").values())
+            paddle.jit.to_static(lambda: print(paddle.in_dynamic_mode()), full_graph=True)()
+        else:
+            subprocess.run([sys.executable, __file__, "child"], check=True)
+    """
+    assert python(source, run=["--eager", "--serial"]).stdout == "True\nTrue\n"
+
+
+def test_a_switch_that_fails_is_reported_and_the_program_runs():
+    Path("paddle.py").write_text("")  # the user's own module of that name
+    done = python("import paddle; print('ran')", run=["--eager"], _D2S_STRICT="")
+    assert done.stdout == "ran\n"
+    assert "d2s: --eager has no effect on paddle" in done.stderr
+
+
+OPERATOR = """
+#include "paddle/extension.h"
+
+std::vector<paddle::Tensor> Triple(const paddle::Tensor& x) {
+  auto out = paddle::empty_like(x);
+  out.data<float>()[0] = 3 * x.data<float>()[0];
+  return {out};
+}
+
+PD_BUILD_OP(triple).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(Triple));
+"""
+BUILD = """
+import paddle
+from paddle.utils.cpp_extension import load
+
+flags = ["-g", "-O0"]
+triple = load("tripling", ["triple.cc"], extra_cxx_cflags=flags, build_directory="build").triple
+"""
+
+
+@pytest.mark.engine
+@pytest.mark.system
+def test_gdb_stops_inside_a_custom_operator_of_a_converted_function():
+    Path("triple.cc").write_text(OPERATOR)
+    source = f"""{BUILD}
+@paddle.jit.to_static(full_graph=True)
+def model(x):
+    return triple(x + 1)
+
+print("result", model(paddle.ones([1])).item())
+"""
+    typed = "backtrace 60\nthread\ncontinue\n"
+    output = python(source, run=["--gdb", "Triple"], stdin=typed).stdout
+    assert re.search(r"Breakpoint 1, Triple \(x=.*triple\.cc:5", output)
+    assert "PirInterpreter" in output
+    assert "Current thread is 1 " in output
+    assert "result 6.0" in output
+
+
+@pytest.mark.system
+def test_gdb_passes_on_the_arguments_the_status_and_the_verdict():
+    source = "import sys; print(sys.argv[1:]); sys.exit(7)"
+    arguments = ["a b", "$HOME;", "*", ""]
+    done = python(source, *arguments, run=["--gdb", "never_loaded"], status=7)
+    assert str(arguments) in done.stdout
+    assert "d2s: no records" in done.stderr
+
+
+def test_without_gdb_it_says_so(tmp_path):
+    done = python("print('ran')", run=["--gdb", "Triple"], status=2, PATH=str(tmp_path))
+    assert (done.stdout, "--gdb needs gdb" in done.stderr) == ("", True)
+
+
+@pytest.mark.parametrize("symbol", [" ", "Triple\nquit"])
+def test_a_symbol_is_one_line_of_text(symbol):
+    done = command(D2S, "run", "--gdb", symbol, sys.executable, status=2)
+    assert "--gdb takes a function's name" in done.stderr
