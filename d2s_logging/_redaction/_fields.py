@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from d2s_logging._events import KEYS, Aspect, Event, Fields, Key, Language
 from d2s_logging._redaction._literals import strip_literals, strip_numbers
-from d2s_logging._redaction._memory import Memory
+
 from d2s_logging._redaction._names import Credential, Level, credential
 from d2s_logging._redaction._policy import Mode, Policy
 from d2s_logging._redaction._spans import BLANK, marker
@@ -58,8 +58,7 @@ class _Redaction:
 
     def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str]) -> None:
         self.fields, self.mode, self.patterns = fields, policy.mode, policy.patterns
-        self.hidden = Memory((str(value), "value") for value in hidden) if hidden else None
-        self.count = 0
+        self.hidden, self.count = hidden, 0
 
     def run(self) -> Fields:
         fields, mode = self.fields, self.mode
@@ -114,20 +113,30 @@ class _Redaction:
             self.count += count
         return value
 
-    def _text(self, text: str) -> str:
-        text, count = mask_secrets(text, self.patterns, False, self.hidden)
+    def _text(self, text: str, hide: bool = True) -> str:
+        text, count = mask_secrets(text, self.patterns, False, self.hidden if hide else ())
         self.count += count
         return text
 
+    def _stripped(self, text: str, hide: bool = True) -> str:
+        """Literals go first, so that no guess about a secret can move a quote or a comment sign."""
+        if hide and self.hidden:  # an engine may print one with its quotes unescaped
+            text = self._text(text)
+        else:
+            mask_secrets(text, self.patterns)  # to learn them
+        return self._text(self._counted(strip_literals(text)), hide=False)
+
     def _code(self, code: str, out: Fields) -> None:
         graph = self.fields.get(Key.CODE_LANGUAGE) == Language.GRAPH
-        if self.mode:
-            code = self._text(code) if graph else self._counted(mask_secrets(code, self.patterns))
-        if self.fields.get(Key.REDACTION_MODE) != "literals":
-            out[Key.CODE_SIZE] = len(code)
-        if self.mode >= _LITERALS:
-            code = self._counted(strip_literals(code))
+        if self.mode < _LITERALS:
+            code = self._text(code, graph) if self.mode else code
+            size = len(code)
+        else:
+            size = len(mask_secrets(code, self.patterns, False, self.hidden if graph else ())[0])
+            code = self._stripped(code, graph)
             code = self._counted(strip_numbers(code)) if graph else code
+        if self.fields.get(Key.REDACTION_MODE) != "literals":
+            out[Key.CODE_SIZE] = size
         out[Key.CODE] = code
         out[Key.CODE_HASH] = hashlib.sha256(code.encode(errors="replace")).hexdigest()[:16]
         if self.mode == _SOURCE:
@@ -143,12 +152,12 @@ class _Redaction:
         if isinstance(value, dict):  # a structured message
             value = value.get("event", BLANK)
         template = self.fields.get(Key.MESSAGE_TEMPLATE, value)
-        return self._counted(strip_literals(self._text(template)))
+        return self._stripped(template)
 
     def _argument(self, value: Any) -> Any:
         """A value that caused a recompile. Any string in it is the program's data."""
         if isinstance(value, str) and ("'" in value or '"' in value):
-            return self._counted(strip_literals(self._text(value)))
+            return self._stripped(value)
         return self._bound(value, credential(str(self.fields.get(Key.CHANGE_SUBJECT))))
 
     def _bound(self, value: Any, name: Credential) -> Any:

@@ -112,10 +112,10 @@ def _clues_of(data: bytes) -> set[Clue]:
 
 
 def _matches(text: str, patterns: Patterns) -> Iterator[Span]:
-    """The user's own patterns. Quotes stay, so that a greedy `\\S+` doesn't unbalance the code."""
+    """The user's own patterns. Quotes and # stay, or a greedy `\\S+` would garble the code."""
     for pattern in patterns:
         for match in pattern.finditer(text):
-            start, parts = match.start(), re.split("[\"']", match[0])
+            start, parts = match.start(), re.split("[\"'#]", match[0])
             for part in parts:
                 if part and (len(parts) == 1 or re.search(r"\w", part)):
                     yield start, start + len(part), "pattern"

@@ -1,6 +1,7 @@
 """Redact one text."""
 
 import functools
+from collections.abc import Collection
 from typing import Final
 
 from d2s_logging._redaction._lexer import Source
@@ -41,8 +42,10 @@ def _redact(text: str, policy: Policy, known: Memory) -> str:
     if policy.mode == Mode.SOURCE:
         return BLANK
     try:
-        text = _mask_secrets(text, policy.patterns, known)[0]
-        return strip_literals(text)[0] if policy.mode == Mode.LITERALS else text
+        masked = _mask_secrets(text, policy.patterns, known)[0]
+        if policy.mode == Mode.SECRETS:
+            return masked
+        return _mask_secrets(strip_literals(text)[0], policy.patterns, known)[0]
     except TooLargeError:
         return marker("too-large")
     except Exception:
@@ -58,16 +61,24 @@ def forget() -> None:
     """Drop the remembered secrets."""
     memory.clear()
     _cached.cache_clear()
+    _hide.cache_clear()
     forget_words()
 
 
 def mask_secrets(
-    text: str, patterns: Patterns, is_name: bool = False, hidden: Memory | None = None
+    text: str, patterns: Patterns, is_name: bool = False, hidden: Collection[str] = ()
 ) -> tuple[str, int]:
     """The text without its own secrets, remembered ones or hidden ones, and how many went."""
-    if hidden or len(text) > _CACHED_SIZE:
-        return _mask_secrets(text, patterns, memory, is_name, hidden)
+    if hidden:
+        return _mask_secrets(text, patterns, memory, is_name, _hide(frozenset(hidden)))
+    if len(text) > _CACHED_SIZE:
+        return _mask_secrets(text, patterns, memory, is_name)
     return _cached(text, patterns, is_name, memory.version)
+
+
+@functools.lru_cache(maxsize=2)
+def _hide(values: frozenset[str]) -> Memory:
+    return Memory((value, "value") for value in values)
 
 
 @functools.lru_cache(maxsize=2048)
