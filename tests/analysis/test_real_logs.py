@@ -35,6 +35,39 @@ def test_paddle_s_passes_become_a_chain_of_diffs(tmp_path):
     assert "argument x: shape [3, 4] → [5, 4]" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("engine", "compiler", "kind"),
+    [
+        ("paddle", "paddle.jit.to_static", "fallback"),
+        ("torch", "torch.compile(backend='eager')", "fallback"),
+        ("tensorflow", "tensorflow.function", "recompile"),
+    ],
+)
+def test_each_engine_s_findings_stand_on_the_user_s_lines(tmp_path, engine, compiler, kind):
+    program = f"""\
+        import {engine}
+
+        def settle(x, limit):
+            for _ in range(3):
+                if x[0] > limit:
+                    x = x / 2
+            return x
+
+        compiled = {compiler}(settle)
+        for limit in (0.1, 0.2):
+            compiled({engine}.ones([3]), limit)
+    """
+    (tmp_path / "model.py").write_text(textwrap.dedent(program))
+    log = log_of(tmp_path / "model.py", tmp_path)
+    (run,) = shown(log, "--function", "settle")["runs"]
+    (story,) = run["functions"]
+    assert (story["line"], story["source"].count("x / 2")) == (3, 1)
+    place = (11, None) if kind == "recompile" else (5, "if x[0] > limit:")
+    assert (kind, *place) in [(f["kind"], f["line"], f["line_text"]) for f in story["findings"]]
+    d2s("report", log, "-o", tmp_path / "report.html")
+    assert f"model.py:{place[0]}</a>" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_capd2s_guards_a_paddle_model_in_each_test_afresh(tmp_path):
     tests = """
         import paddle, pytest

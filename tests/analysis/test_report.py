@@ -118,6 +118,7 @@ def test_search_keeps_what_matches_and_opens_the_pass_that_holds_it(page):
     search.send_keys("NP.tanh(x")
     assert page.texts(".functions > nav a") == ["helper"]
     assert page.texts(".finding") == []
+    assert page.texts("h2") == ["Functions"]
     search.clear()
     search.send_keys("_jst.call(\n")
     assert page.texts("#matches") == ["1 of 1"]
