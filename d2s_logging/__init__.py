@@ -16,12 +16,14 @@ from d2s_logging._setup import (
     set_verbosity,
     shutdown,
 )
-from d2s_logging._sinks._formatter import Formatter
+from d2s_logging._sinks import Formatter, OTelHandler, add_context
 
 __all__ = [
     "Formatter",
+    "OTelHandler",
     "Plugin",
     "RedactionFilter",
+    "add_context",
     "configure",
     "conversion",
     "get_code_level",

@@ -1,0 +1,108 @@
+"""The public surface. Programs depend on it: add to these lists, and never take away."""
+
+import inspect
+
+import pytest
+from support import D2S, command
+
+import d2s_logging
+from d2s_logging import _settings, translator
+from d2s_logging._cli import main
+from d2s_logging._events import KEYS, Event, Reason
+
+SIGNATURES = {
+    "configure": "*, verbosity=None, code_level=None, sinks=None, redact=None, "
+    "redact_patterns=None",
+    "shutdown": "",
+    "set_verbosity": "level=0, also_to_stdout=False",
+    "get_verbosity": "",
+    "set_code_level": "level=100, also_to_stdout=False",
+    "get_code_level": "",
+    "redact": "text, mode='secrets'",
+    "conversion": "function_or_name, engine='mine'",
+    "probe": "tensor, label",
+    "probe_layers": "model",
+    "Plugin": "**settings",
+    "RedactionFilter": "mode='secrets', patterns=()",
+    "Formatter": "output='console'",
+    "OTelHandler": "logger_provider=None",
+    "add_context": "logger, method_name, event_dict",
+}
+FLAGS = {
+    "run": "-v --verbosity --code-level --sink --redact --config --eager --serial --gdb -m",
+    "show": "--function --json",
+    "report": "-o --output",
+    "compare": "--rtol --atol --json",
+    "scrub": "--redact",
+}
+EVENTS = """
+    conversion.failed conversion.fallback conversion.finished adapter.degraded records.dropped
+    source.captured callable.converted callable.skipped pass.applied code.transformed cache.hit
+    graph.captured graph.break graph.recompiled graph.dumped tensor.probed message
+"""
+REASONS = """
+    marked_not_to_static builtin builtin_replaced framework_api library lambda generator
+    constructor not_in_module_globals source_unavailable data_dependent_branch
+    data_dependent_value unsupported_call unsupported_syntax graph_too_small recompile_limit
+    nothing_captured tensors_frozen branch_mismatch invalid_operand shape_changed dtype_changed
+    argument_changed global_state_changed other
+"""
+STANDARD_KEYS = """
+    timestamp level logger message otel.event.name process.pid trace_id span_id
+    code.function.name code.file.path code.line.number
+    exception.type exception.message exception.stacktrace
+"""
+OUR_KEYS = """
+    schema run.id sequence verbosity engine rank conversion.id conversion.parent_id duration_ms
+    code.text code.hash code.size code.language pass.level pass.name pass.changed callable.name
+    reason.kind reason.text reason.hint graph.op_count repeat.count
+    change.subject change.aspect change.before change.after
+    related.sequence related.name related.kind related.file related.line
+    message.level message.template adapter.hook dropped.count dropped.sink
+    redaction.mode redaction.count redaction.withheld chunk.index chunk.count
+    probe.label probe.shape probe.dtype probe.device probe.min probe.max probe.mean probe.l2_norm
+    probe.nan_count probe.inf_count probe.head probe.fingerprint
+"""
+
+
+def public(owner):
+    return {name for name in dir(owner) if not name.startswith("_")}
+
+
+def test_the_package_exports_these_names_and_no_others():
+    assert public(d2s_logging) == set(d2s_logging.__all__) == {*SIGNATURES, "translator"}
+    assert public(translator) == set(translator.__all__)
+    assert public(d2s_logging.conversion("f")) == {"source", "transformed", "converted", "skipped"}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_a_function_keeps_its_parameters(name):
+    parameters = inspect.signature(getattr(d2s_logging, name)).parameters.values()
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    assert str(inspect.Signature(bare)) == f"({SIGNATURES[name]})"
+
+
+@pytest.mark.parametrize("name", FLAGS)
+def test_a_command_keeps_its_flags_and_explains_each(name):
+    options = [p for p in main.get_command(None, name).params if p.param_type_name == "option"]
+    assert {flag for option in options for flag in option.opts} == set(FLAGS[name].split())
+    assert all(option.help for option in options)
+    assert f"\n  {name} " in command(D2S, "--help").stdout
+
+
+def test_the_version_is_shown():
+    assert command(D2S, "--version").stdout.startswith("d2s 0.")
+
+
+def test_the_variables_events_reasons_and_keys_are_these():
+    assert set(_settings.VARIABLES.values()) == {
+        *("TRANSLATOR_VERBOSITY", "TRANSLATOR_CODE_LEVEL"),
+        *("D2S_SINKS", "D2S_REDACT", "D2S_REDACT_PATTERNS"),
+    }
+    assert set(Event) == {f"d2s.{name}" for name in EVENTS.split()}
+    assert set(Reason) == set(REASONS.split())
+    assert {*STANDARD_KEYS.split(), *(f"d2s.{name}" for name in OUR_KEYS.split())} == KEYS
+
+
+def test_no_key_is_a_dotted_prefix_of_another():
+    assert not [(a, b) for a in KEYS for b in KEYS if b.startswith(f"{a}.")]
