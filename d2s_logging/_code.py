@@ -1,7 +1,6 @@
 """Code as a transformer hands it over, and the names and places of callables."""
 
 import ast
-import copy
 import functools
 import inspect
 import sys
@@ -42,7 +41,14 @@ def render(code: Code) -> str:
     try:
         return ast.unparse(code)
     except AttributeError:  # new nodes have no line numbers yet
-        return ast.unparse(ast.fix_missing_locations(copy.deepcopy(code)))
+        return ast.unparse(ast.fix_missing_locations(_copy(code)))
+
+
+def _copy(part: Any) -> Any:
+    """Only the syntax: a transformer may have hung anything on a node, a module for one."""
+    if isinstance(part, ast.AST):
+        return type(part)(**{name: _copy(value) for name, value in ast.iter_fields(part)})
+    return [*map(_copy, part)] if isinstance(part, list) else part
 
 
 def outline(tree: ast.AST) -> list[object]:

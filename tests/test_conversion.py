@@ -153,3 +153,12 @@ def test_a_plain_handler_sees_the_message_then_the_code_and_no_raw_objects():
         raise ValueError("bad")
     assert seen[0].getMessage().splitlines()[1:] == ["x % 2"]
     assert [(record.args, record.exc_info) for record in seen] == [((), None)] * 2
+
+
+def test_a_new_tree_is_logged_whatever_hangs_on_its_nodes(records):
+    tree = ast.Assign([ast.Name("x", ast.Store())], ast.Constant(1))
+    tree.annotation_of_a_transformer = ast  # a module can't be copied
+    with d2s_logging.conversion("f") as c:
+        c.source(tree)
+    assert named(records, "source.captured")[0]["d2s.code.text"] == "x = 1"
+    assert not hasattr(tree, "lineno")

@@ -86,7 +86,7 @@ class Analysis:
     def _begin(self, process: tuple[Any, Any, Any], fields: Fields) -> Tally:
         if len(self._tallies) == _MOST_PROCESSES:
             raise TooManyProcesses(f"More than {_MOST_PROCESSES:,} processes wrote these records.")
-        started = (time := moment(fields)) and f"{time:%Y-%m-%dT%H:%M:%S.%fZ}"
+        started = f"{time:%Y-%m-%dT%H:%M:%S.%fZ}" if (time := moment(fields)) else None
         tally = self._tallies[process] = Tally(process[0], typed(fields).get(Key.RANK), started)
         return tally
 

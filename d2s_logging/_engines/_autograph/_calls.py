@@ -3,7 +3,7 @@
 import inspect
 import sys
 import weakref
-from types import CodeType, FrameType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, Final
 
 from d2s_logging._code import code_of, name_of
@@ -13,13 +13,13 @@ from d2s_logging._engines._autograph._failures import refusal
 from d2s_logging._engines._autograph._lines import (
     ENGINE,
     calling_line,
-    is_converted_call,
-    written_at,
+    converted_call,
+    user_is_calling,
 )
 from d2s_logging._engines._autograph._rewrites import report_source
 from d2s_logging._engines._autograph._state import running_trace
 from d2s_logging._engines._hooks import Hook, Watch, observe
-from d2s_logging._engines._places import frames, is_user_file
+from d2s_logging._engines._places import is_user_file
 from d2s_logging._events import Event, Key, Reason
 
 _FRAMEWORKS: Final = {"tensorflow", "keras", "tf_keras", "malt"}
@@ -46,19 +46,23 @@ class Calls:
     def _converted_before(self, transpiler: object, function: Any, subkey: object) -> Watch:
         yield
         code = function.__code__
-        if self._is_news(Event.CONVERTED, function) and is_user_file(code.co_filename):
+        if not self._is_news(Event.CONVERTED, function):
+            return
+        if is_user_file(code.co_filename):
             if trace := running_trace():
                 trace.adopt(code)
             into, call = reporter(ENGINE), calling_line()
             report_source(into, function)
             into.converted(name_of(code), call)
             into.report(Event.CACHE_HIT, call._replace(function=name_of(code)))
+        elif wanted(Event.CONVERTED) and user_is_calling():
+            reporter(ENGINE).converted(name_of(code), calling_line())
 
     def _left(self, callee: object, options: Any) -> Watch:
         """Called just before a callable first runs unconverted, also after an error."""
         yield
         error, code = sys.exception(), _own_code(callee)
-        if error and error.__traceback__ and error.__traceback__.tb_frame is _converted_call():
+        if error and error.__traceback__ and error.__traceback__.tb_frame is converted_call():
             reason, line = refusal(error, code)
             text = f"{type(error).__name__}: {error}"
             if reason == Reason.NO_SOURCE:
@@ -79,7 +83,7 @@ class Calls:
 
     def _builtin(self, callee: object) -> Watch:
         overload, _ = yield
-        if wanted(Event.SKIPPED) and self._is_news(Event.SKIPPED, callee) and _user_is_calling():
+        if wanted(Event.SKIPPED) and self._is_news(Event.SKIPPED, callee) and user_is_calling():
             reason = Reason.BUILTIN if overload is callee else Reason.BUILTIN_REPLACED
             reporter(ENGINE).skipped(name_of(callee), reason, calling_line())
 
@@ -93,14 +97,14 @@ class Calls:
             return
         written = code_of(callee)
         mine = reason == Reason.NO_SOURCE or (written and is_user_file(written.co_filename))
-        if mine or _user_is_calling():
+        if mine or user_is_calling():
             event = Event.FALLBACK if refused or reason == Reason.NO_SOURCE else Event.SKIPPED
             fields = {Key.CALLEE: _name(callee)}
             reporter(ENGINE).report(event, calling_line(), reason, text, fields)
 
     def _is_news(self, event: Event, callee: object) -> bool:
         """Outside a trace, converted code decides again on every call: stop early for those."""
-        if current(ENGINE) or not (call := _converted_call()) or not (above := call.f_back):
+        if current(ENGINE) or not (call := converted_call()) or not (above := call.f_back):
             return True
         own = callee.__func__ if type(callee) is MethodType else callee
         what = id(own.__code__) if type(own) is FunctionType else name_of(own)
@@ -116,18 +120,6 @@ class Calls:
 def _listening() -> bool:
     """In a trace even a skip that isn't logged may explain a failure."""
     return wanted(Event.SKIPPED) or current(ENGINE) is not None
-
-
-def _converted_call() -> FrameType | None:
-    return next(filter(is_converted_call, frames()), None)
-
-
-def _user_is_calling() -> bool:
-    """Keras's own functions are converted too, and what they call is no news to the user."""
-    frame = _converted_call()
-    while frame and is_converted_call(frame):  # a partial is forwarded
-        frame = frame.f_back
-    return bool(frame and written_at(frame, frame.f_lineno))
 
 
 def _function(callee: object) -> object:

@@ -34,7 +34,7 @@ _ASSIGNED: Final = "Build a new tensor, as with tf.tensor_scatter_nd_update, or 
 _KINDS: Final = [
     (re.compile(pattern), reason, hint)
     for pattern, reason, hint in [
-        (r"as a Python `bool`|Iterating over a symbolic", Reason.DATA_DEPENDENT_BRANCH, _UNCONVERTED),
+        (r"a Python `bool`|Iterating over a symbolic", Reason.DATA_DEPENDENT_BRANCH, _UNCONVERTED),
         (
             r"no attribute '(numpy|item|tolist)'|symbolic (tf\.)?Tensor .* to a numpy array"
             r"|numpy\(\) is only available|Tensor' object cannot be interpreted as an integer"
@@ -42,7 +42,7 @@ _KINDS: Final = [
             Reason.DATA_DEPENDENT_VALUE,
             _NUMPY,
         ),
-        (r"singleton tf\.Variables|Creating variables on a non", Reason.UNSUPPORTED_CALL, _VARIABLE),
+        (r"singleton tf\.Variable|Creating variables on a", Reason.UNSUPPORTED_CALL, _VARIABLE),
         (r"InaccessibleTensorError|is out of scope", Reason.UNSUPPORTED_SYNTAX, _ESCAPED),
         (r"Tensor' object does not support item assignment", Reason.UNSUPPORTED_SYNTAX, _ASSIGNED),
         (r"within a TensorFlow loop|not supported in .* loop", Reason.UNSUPPORTED_SYNTAX, None),
@@ -53,14 +53,16 @@ _KINDS: Final = [
             None,
         ),
         (
-            r"InvalidArgumentError|for '\{\{node|Dimensions? must|[Ii]ncompatible|does not match type"
-            r"|must have the same dtype|conversion requested dtype|not in list of allowed values"
-            r"|Shapes? .*must",
+            r"InvalidArgumentError|for '\{\{node|Dimensions? must|[Ii]ncompatible"
+            r"|does not match type|must have the same dtype|conversion requested dtype"
+            r"|not in list of allowed values|Shapes? .*must|with shape|\brank \d",
             Reason.INVALID_OPERAND,
             None,
         ),
     ]
 ]
+_OPERATION_STACK: Final = re.compile(r"(\n\nDetected at node| was defined here:\n).*", re.DOTALL)
+_FRAME: Final = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)', re.MULTILINE)
 _UNSUPPORTED: Final = (ast.Yield, ast.YieldFrom, ast.Await, ast.Match, ast.NamedExpr)
 
 
@@ -82,11 +84,10 @@ def refusal(error: BaseException, code: CodeType | None) -> tuple[Reason, Site |
     return Reason.UNSUPPORTED_SYNTAX if known else Reason.OTHER, line
 
 
-def report(into: Reporter, error: BaseException, stack: list[Site] | None = None) -> None:
-    """`stack` is the user's lines, if the traceback doesn't have them."""
+def report(into: Reporter, error: BaseException) -> None:
     into.hide(_run_time_strings(error))
-    stack = stack or raised_through(error)
     text = f"{type(error).__name__}: {safe_str(error)}"
+    stack = _operation_lines(text) or raised_through(error)
     reason, hint = next(
         ((reason, hint) for pattern, reason, hint in _KINDS if pattern.search(text)),
         (Reason.OTHER, None),
@@ -130,13 +131,24 @@ def _escaping(error: BaseException, converted: object) -> Watch:
         report(Reporter(ENGINE), original(error))
 
 
+def _operation_lines(message: str) -> list[Site]:
+    """Where the operation at fault was made, if the error is raised later and elsewhere."""
+    quoted = _OPERATION_STACK.search(message)
+    return [
+        Site(name, path, int(line))
+        for path, line, name in _FRAME.findall(quoted[0] if quoted else "")
+        if is_user_file(path)
+    ]
+
+
 def _telling(message: str) -> str:
     """The first line that isn't a heading, a place, or source code."""
     lines = re.sub(r"\x1b\[\d+m", "", message).splitlines()
     if message.startswith("Graph execution error"):
         lines = [line for line in lines[2:] if not line.startswith((" ", "Detected at node"))]
-    skipped = ("Exception encountered when calling", "<stack traces", "2 root error", "in user code")
-    return next((line.strip() for line in lines if line.strip() and not line.startswith(skipped)), "")
+    skipped = ("Exception encountered when", "<stack traces", "2 root error", "in user code")
+    told = (line.strip() for line in lines if not line.startswith(skipped))
+    return next(filter(None, told), "")
 
 
 def _run_time_strings(error: BaseException) -> Iterator[str]:

@@ -30,6 +30,18 @@ def is_converted_call(frame: FrameType) -> bool:
     return frame.f_code.co_name == "converted_call" and frame.f_globals.get("__name__") in _APIS
 
 
+def converted_call() -> FrameType | None:
+    return next(filter(is_converted_call, frames()), None)
+
+
+def user_is_calling() -> bool:
+    """Keras's own functions are converted too, and what they call is no news to the user."""
+    frame = converted_call()
+    while frame and is_converted_call(frame):  # a partial is forwarded
+        frame = frame.f_back
+    return bool(frame and written_at(frame, frame.f_lineno))
+
+
 def written_at(frame: FrameType, line: int) -> Site | None:
     """The user's line that a frame is running, if it is running one."""
     if not is_generated(frame):

@@ -17,6 +17,7 @@ from d2s_logging._engines._autograph._lines import (
     defined_at,
     is_converted_call,
     note_path,
+    user_is_calling,
 )
 from d2s_logging._engines._autograph._state import Rewrite, running_trace
 from d2s_logging._engines._hooks import Hook, Watch, observe
@@ -56,6 +57,9 @@ def _rewritten(root: str, transpiler: object, function: Any, user_context: objec
     """Only called for a function that isn't in the engine's cache."""
     code = function.__code__
     if not is_user_file(code.co_filename) and _falls_back(root):
+        _, error = yield  # the standard library's, or Keras's: its passes are no news
+        if error is None and wanted(Event.CONVERTED) and user_is_calling():
+            reporter(ENGINE).converted(name_of(code), calling_line())
         return
     call, trace = calling_line(), running_trace()
     if trace:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
@@ -19,14 +18,13 @@ from d2s_logging._engines._autograph._lines import ENGINE, calling_line, defined
 from d2s_logging._engines._autograph._state import Trace, running_trace
 from d2s_logging._engines._changes import Change, strings_in
 from d2s_logging._engines._hooks import Hook, Watch, guard, observe, replace
-from d2s_logging._engines._places import frames, is_user_file
+from d2s_logging._engines._places import frames
 from d2s_logging._events import Aspect, Event, Key, Reason
 
 _PACKAGE: Final = "tensorflow.python.eager.polymorphic_function"
 _RUN: Final = f"{_PACKAGE}.atomic_function:InterpolateRuntimeError.__exit__"
 _TENSORFLOW: Final = tensorflow.__file__.removesuffix("__init__.py")
 _MACHINERY: Final = (f"{os.sep}polymorphic_function{os.sep}", "traceback_utils.py")
-_FRAME: Final = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)', re.M)
 _COMPARED: Final = 32  # earlier traces: a function that never settles can have thousands
 _MOST_STRINGS: Final = 1000
 _ANEW: Final = "Create the tf.function, or the model that holds it, once and outside the loop."
@@ -146,16 +144,13 @@ def _run_failed(function: Any, error: BaseException, inputs: Any) -> None:
     into: Reporter = reporter(ENGINE)
     into.hide(_signatures.strings(function.function_type))
     into.hide(_tensor_strings(inputs))
-    stack = [
-        Site(name, path, int(line))
-        for path, line, name in _FRAME.findall(error.message.partition("\n\nDetected at node")[2])
-        if is_user_file(path)
-    ]
-    _failures.report(into, error, stack)
+    _failures.report(into, error)
 
 
 def _tensor_strings(inputs: Any) -> Iterator[str]:
     for tensor in inputs:
         if tensorflow.is_tensor(tensor) and tensor.dtype == "string" and hasattr(tensor, "numpy"):
             values = tensor.numpy()
-            yield from strings_in(values if type(values) is bytes else [*values.flat[:_MOST_STRINGS]])
+            yield from strings_in(
+                values if type(values) is bytes else [*values.flat[:_MOST_STRINGS]]
+            )

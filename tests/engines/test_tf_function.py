@@ -1,0 +1,146 @@
+"""`tf.function`: why it traces again, and where it fails."""
+
+import json
+
+import pytest
+from support import line_text, named, password
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture
+def tf(records):
+    import tensorflow
+
+    return tensorflow
+
+
+def change(record):
+    return tuple(
+        record.get(f"d2s.change.{key}") for key in ("subject", "aspect", "before", "after")
+    )
+
+
+@pytest.mark.parametrize(
+    ("calls", "kind", "expected"),
+    [
+        (lambda tf: (tf.ones(3), tf.ones(5)), "shape_changed", ("shape", "[3]", "[5]")),
+        (
+            lambda tf: (tf.ones(3), tf.ones(3, "int32")),
+            "dtype_changed",
+            ("dtype", "float32", "int32"),
+        ),
+        (lambda tf: (1, 2), "argument_changed", ("value", "1", "2")),
+        (lambda tf: ([1], [1, 1]), "argument_changed", ("length", "1", "2")),
+        (lambda tf: (1, tf.ones(3)), "argument_changed", ("type", "int", "Tensor")),
+        (lambda tf: (change, line_text), "argument_changed", ("identity", None, None)),
+    ],
+)
+def test_a_retrace_names_the_argument_that_changed(tf, records, calls, kind, expected):
+    @tf.function
+    def step(same, other):
+        return same + 1
+
+    for value in calls(tf):
+        step(tf.ones(2), value)
+    [record] = named(records, "graph.recompiled")
+    assert (record["d2s.reason.kind"], change(record)) == (kind, ("argument other", *expected))
+    assert line_text(record) == "step(tf.ones(2), value)"
+    assert [graph["d2s.graph.op_count"] for graph in named(records, "graph.captured")] == [1, 1]
+
+
+def test_a_function_that_is_wrapped_anew_in_a_loop_is_a_recompile(tf, records):
+    def step(x):
+        return x + 1
+
+    for _ in range(3):
+        tf.function(step)(tf.ones(2))
+    recompiles = named(records, "graph.recompiled")
+    assert [change(record)[0] for record in recompiles] == ["the tf.function"] * 2
+
+
+def test_the_second_trace_after_creating_variables_is_no_recompile(tf, records):
+    layer = tf.keras.layers.Dense(2)
+    tf.function(lambda x: layer(x))(tf.ones([1, 2]))
+    assert named(records, "graph.captured")
+    assert not named(records, "graph.recompiled")
+
+
+def test_a_function_given_to_a_dataset_is_reported_under_its_own_name(tf, records):
+    def double(x):
+        return x * 2
+
+    assert [int(x) for x in tf.data.Dataset.range(2).map(double)] == [0, 2]
+    assert [record["code.function.name"] for record in named(records, "graph.captured")] == [
+        "double"
+    ]
+
+
+def one_branch(tf, x):
+    if x[0] > 0:  # branch_mismatch
+        y = x
+    return y
+
+
+def reads_a_value(tf, x):
+    return x.numpy()  # data_dependent_value
+
+
+def makes_a_variable(tf, x):
+    return tf.Variable(1.0) + x  # unsupported_call
+
+
+def collects_in_a_list(tf, x):
+    rows = []
+    for _ in tf.range(3):
+        rows.append(x * 2)  # unsupported_syntax
+    return rows
+
+
+def grows_in_a_loop(tf, x):
+    for _ in tf.range(3):  # branch_mismatch
+        x = tf.concat([x, x], 0)
+    return x
+
+
+def wrong_rank(tf, x):
+    return tf.matmul(x, x)  # invalid_operand
+
+
+def fails_when_run(tf, x):
+    index = tf.cast(x[0] * 7, "int32")
+    return tf.gather(x, index)  # invalid_operand
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(one_branch, reads_a_value, makes_a_variable, collects_in_a_list, grows_in_a_loop),
+        *(wrong_rank, fails_when_run),
+    ],
+)
+def test_a_failure_is_reported_once_with_its_kind_at_its_line(tf, records, function):
+    @tf.function
+    def inner(x):
+        return function(tf, x)
+
+    @tf.function
+    def outer(x):
+        return inner(x)
+
+    with pytest.raises((ValueError, TypeError, AttributeError, tf.errors.OpError)):
+        outer(tf.ones(2))
+    [record] = named(records, "conversion.failed")
+    assert line_text(record).endswith(f"# {record['d2s.reason.kind']}")
+    assert record["d2s.reason.hint"]
+
+
+def test_a_string_that_a_running_graph_quotes_is_masked(tf, records):
+    @tf.function
+    def parse(text):
+        return tf.strings.to_number(text)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=password()):
+        parse(tf.constant(password()))
+    assert named(records, "conversion.failed")
+    assert password() not in json.dumps(records)
