@@ -6,7 +6,6 @@ from typing import Any, Final
 
 from d2s_logging._events import KEYS, Aspect, Event, Fields, Key, Language
 from d2s_logging._redaction._literals import strip_literals, strip_numbers
-
 from d2s_logging._redaction._names import Credential, Level, credential
 from d2s_logging._redaction._policy import Mode, Policy
 from d2s_logging._redaction._spans import BLANK, marker

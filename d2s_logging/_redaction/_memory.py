@@ -10,74 +10,85 @@ from typing import Final
 from d2s_logging._redaction._lexer import Source, unescape
 from d2s_logging._redaction._spans import Span, outside_markers
 
-_CAPACITY: Final = 8192  # spellings; the oldest go first
+_GENERATION: Final = 8192  # the newest this many spellings are always kept, and never twice as many
 _LONGEST: Final = 512  # a longer secret is kept as its lines, or as runs of this length
-_SEARCHED: Final = 64  # the newest are searched for one by one; the rest are looked up by a word
-_WORD: Final = re.compile(r"[^\W_]+")
+_SHORTEST: Final = 6  # a shorter one counts only in quotes
+_FEW: Final = 64  # up to this many are searched for one by one
 _COMMON: Final = re.compile(r"[A-Z]?[a-z_ ]+|[A-Z_]+|[\d.]+")
 _QUOTES: Final = ("'", '"')
+_QUOTE: Final = re.compile("['\"]")
 
 _versions = itertools.count(1)
+
+
+class _Table:
+    """Spellings with their kinds. What a search costs doesn't grow with their number."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, str] = {}
+        self._lengths: dict[str, set[int]] = {}  # by the first characters; the short ones by ""
+
+    def add(self, spelling: str, kind: str) -> None:
+        head = spelling[:_SHORTEST] if len(spelling) >= _SHORTEST else ""
+        self._lengths.setdefault(head, set()).add(len(spelling))
+        self.kinds.setdefault(spelling, kind)
+
+    def search(self, text: str) -> Iterator[tuple[int, str]]:
+        if len(self.kinds) <= _FEW:
+            for spelling in filter(text.__contains__, list(self.kinds)):
+                at = -1
+                while (at := text.find(spelling, at + 1)) >= 0:
+                    yield at, spelling
+            return
+        lengths = self._lengths
+        starts = [(quote.end(), "") for quote in _QUOTE.finditer(text)] if "" in lengths else []
+        starts += [
+            (at, head)
+            for at in range(len(text) - _SHORTEST + 1)
+            if (head := text[at : at + _SHORTEST]) in lengths
+        ]
+        for at, head in starts:
+            for length in list(lengths[head]):
+                if (spelling := text[at : at + length]) in self.kinds:
+                    yield at, spelling
 
 
 class Memory:
     """Takes no lock, so a fork or a signal can't leave one held: each step is atomic."""
 
     def __init__(self, found: Iterable[tuple[str, str]] = ()) -> None:
-        self._kinds: dict[str, str] = {}
-        self._index: tuple[int, list[tuple[str, str]], dict[str, list[tuple[str, int, str]]]]
-        self._index = (0, [], {})
-        self.version = 0
-        """Changes whenever the contents do."""
+        self.clear()
         self.learn(found)
 
+    def clear(self) -> None:
+        # The first is searched. The second has only the newer ones, and replaces it when full.
+        self._tables = (_Table(), _Table())
+        self.version = next(_versions)
+        """Changes whenever the contents do."""
+
     def learn(self, found: Iterable[tuple[str, str]]) -> None:
-        """Take in values, each with its kind."""
-        changed = False
+        """Take in values, each with its kind. One that is known becomes the newest again."""
         for value, kind in dict.fromkeys(found):
             for spelling in _spellings(value):
-                changed |= spelling not in self._kinds
-                self._kinds.setdefault(spelling, kind)
-        if len(self._kinds) > _CAPACITY:
-            for spelling in list(self._kinds)[: -_CAPACITY * 7 // 8]:
-                self._kinds.pop(spelling, None)
-        if changed:
-            self.version = next(_versions)
-
-    def clear(self) -> None:
-        self._kinds.clear()
-        self._index = (0, [], {})
-        self.version = next(_versions)
+                known, newer = self._tables
+                if spelling and spelling not in newer.kinds:
+                    known.add(spelling, kind)
+                    newer.add(spelling, kind)
+                    if len(newer.kinds) >= _GENERATION:
+                        self._tables = (newer, _Table())
+                    self.version = next(_versions)
 
     def find(self, source: Source, *, words: bool = True) -> Iterable[Span]:
         """Where the values stand. Without `words`, one that could be a word must be in quotes."""
-        if not self._kinds:
+        known = self._tables[0]
+        if not known.kinds:
             return ()
         spans = [
-            (start, start + len(spelling), kind)
-            for start, spelling, kind in self._occurrences(source.text)
+            (start, start + len(spelling), known.kinds[spelling])
+            for start, spelling in known.search(source.text)
             if _stands_alone(source, start, spelling, words)
         ]
         return outside_markers(source.text, spans) if spans else ()
-
-    def _occurrences(self, text: str) -> Iterator[tuple[int, str, str]]:
-        version, newest, by_word = self._index
-        if version != self.version:
-            version, items = self.version, list(self._kinds.copy().items())
-            newest, by_word = items[-_SEARCHED:], {}
-            for spelling, kind in items[:-_SEARCHED]:
-                if word := max(_WORD.findall(spelling), key=len, default=""):
-                    by_word.setdefault(word, []).append((spelling, spelling.find(word), kind))
-            self._index = (version, newest, by_word)
-        for spelling, kind in newest:
-            at = text.find(spelling)
-            while at >= 0:
-                yield at, spelling, kind
-                at = text.find(spelling, at + len(spelling))
-        for match in _WORD.finditer(text) if by_word else ():
-            for spelling, offset, kind in by_word.get(match[0], ()):
-                if match.start() >= offset and text.startswith(spelling, match.start() - offset):
-                    yield match.start() - offset, spelling, kind
 
 
 def _spellings(value: str) -> set[str]:
@@ -117,7 +128,7 @@ def _stands_alone(source: Source, start: int, spelling: str, words: bool) -> boo
     if before in _QUOTES and before in (after[:1], after.removeprefix("\\")):
         return not source.in_code(start)  # where it would stand between two strings
     common = _COMMON.fullmatch(spelling) is not None
-    if len(spelling) < 6 or (common and not words and len(spelling) < 16):
+    if len(spelling) < _SHORTEST or (common and not words and len(spelling) < 16):
         return False
     if spelling.isidentifier() and source.region(start) is None:
         part = before in (".", "_") or after.startswith(("_", ".", "="))

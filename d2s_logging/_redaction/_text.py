@@ -9,10 +9,12 @@ from d2s_logging._redaction._literals import strip_literals
 from d2s_logging._redaction._memory import Memory
 from d2s_logging._redaction._policy import Mode, Patterns, Policy, parse_mode
 from d2s_logging._redaction._secrets import find_secrets, forget_words
-from d2s_logging._redaction._spans import BLANK, marker, mask
+from d2s_logging._redaction._spans import BLANK, Span, marker, mask
 
 MAX_SIZE: Final = 16_000_000  # characters
 _CACHED_SIZE: Final = 2000
+
+_Findings = tuple[Source, list[Span], list[tuple[str, str]]]
 
 memory: Final = Memory()
 
@@ -42,10 +44,10 @@ def _redact(text: str, policy: Policy, known: Memory) -> str:
     if policy.mode == Mode.SOURCE:
         return BLANK
     try:
-        masked = _mask_secrets(text, policy.patterns, known)[0]
+        masked = _mask(_findings(text, policy.patterns), known)[0]
         if policy.mode == Mode.SECRETS:
             return masked
-        return _mask_secrets(strip_literals(text)[0], policy.patterns, known)[0]
+        return _mask(_findings(strip_literals(text)[0], policy.patterns), known)[0]
     except TooLargeError:
         return marker("too-large")
     except Exception:
@@ -61,6 +63,7 @@ def forget() -> None:
     """Drop the remembered secrets."""
     memory.clear()
     _cached.cache_clear()
+    _cached_findings.cache_clear()
     _hide.cache_clear()
     forget_words()
 
@@ -69,10 +72,9 @@ def mask_secrets(
     text: str, patterns: Patterns, is_name: bool = False, hidden: Collection[str] = ()
 ) -> tuple[str, int]:
     """The text without its own secrets, remembered ones or hidden ones, and how many went."""
-    if hidden:
-        return _mask_secrets(text, patterns, memory, is_name, _hide(frozenset(hidden)))
-    if len(text) > _CACHED_SIZE:
-        return _mask_secrets(text, patterns, memory, is_name)
+    if hidden or len(text) > _CACHED_SIZE:
+        findings = _findings(text, patterns, is_name)
+        return _mask(findings, memory, is_name, _hide(frozenset(hidden)) if hidden else None)
     return _cached(text, patterns, is_name, memory.version)
 
 
@@ -83,23 +85,25 @@ def _hide(values: frozenset[str]) -> Memory:
 
 @functools.lru_cache(maxsize=2048)
 def _cached(text: str, patterns: Patterns, is_name: bool, version: int) -> tuple[str, int]:
-    return _mask_secrets(text, patterns, memory, is_name)
+    return _mask(_cached_findings(text, patterns, is_name), memory, is_name)
 
 
-def _mask_secrets(
-    text: str,
-    patterns: Patterns,
-    known: Memory,
-    is_name: bool = False,
-    hidden: Memory | None = None,
-) -> tuple[str, int]:
+def _findings(text: str, patterns: Patterns, is_name: bool = False) -> _Findings:
     if len(text) > MAX_SIZE:
         raise TooLargeError
     source = Source(text)
-    spans, found = find_secrets(source, patterns, random=not is_name)
-    if found:
-        known.learn(found)
-    spans += known.find(source, words=not is_name)
-    if hidden:
-        spans += hidden.find(source)
-    return mask(text, spans) if spans else (text, 0)
+    return source, *find_secrets(source, patterns, random=not is_name)
+
+
+# These don't depend on what is remembered, so they outlast a new secret.
+_cached_findings: Final = functools.lru_cache(maxsize=2048)(_findings)
+
+
+def _mask(
+    findings: _Findings, known: Memory, is_name: bool = False, hidden: Memory | None = None
+) -> tuple[str, int]:
+    source, own, values = findings
+    if values:
+        known.learn(values)
+    spans = [*own, *known.find(source, words=not is_name), *(hidden.find(source) if hidden else ())]
+    return mask(source.text, spans) if spans else (source.text, 0)
