@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
-from weakref import WeakSet
 
 from d2s_logging import _context, _losses, _settings, _sizes
 from d2s_logging._events import KEYS, LEVELS, SCHEMA, VERBOSITY, Event, Fields, Key
@@ -96,7 +95,7 @@ class Output:
     echo: Route | None = None  # for `also_to_stdout`
     alarm: Route | None = None  # stderr: a loss is told there even if no route leads to it
     prepare: Callable[[], None] | None = None  # called before the next record, if set
-    in_handlers: WeakSet[Route] = field(default_factory=WeakSet)  # they too are flushed at the end
+    unclosed: set[Route] = field(default_factory=set)  # flushed at the end, though not in `routes`
 
 
 output: Final = Output()

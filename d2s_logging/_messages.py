@@ -47,7 +47,7 @@ def _fields(template: str, args: tuple[object, ...], options: Options) -> Fields
     """`options` are those of `logging`: `extra` and `exc_info` become redacted fields."""
     fields: Fields = {Key.MESSAGE: template}
     if args:
-        fields = {Key.MESSAGE: _fill(template, args), Key.MESSAGE_TEMPLATE: template}
+        fields = {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: template}
     if not options:
         return fields
     if isinstance(extra := options.get("extra"), Mapping):
@@ -64,7 +64,10 @@ def _fields(template: str, args: tuple[object, ...], options: Options) -> Fields
     return fields
 
 
-def _fill(template: str, args: tuple[object, ...]) -> str:
+def fill(template: str, args: tuple[object, ...]) -> str:
+    """As `logging` does it, but it never raises."""
+    if not args:
+        return template
     named = len(args) == 1 and isinstance(args[0], Mapping) and "%(" in template
     try:
         return template % (args[0] if named else args)

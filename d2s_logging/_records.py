@@ -1,6 +1,7 @@
 """Between a record's fields and the `LogRecord` that carries them."""
 
 import logging
+import sys
 from typing import Final
 
 from d2s_logging._events import LOGGER_NAME, TRACE, Event, Fields, Key
@@ -34,7 +35,14 @@ def new_record(fields: Fields, level: int) -> logging.LogRecord:
         record.levelname = "TRACE"
     record.__dict__.update(fields)
     record.__dict__.pop(Key.MESSAGE, None)
+    _spare_ecs(record)
     return record
+
+
+def _spare_ecs(record: logging.LogRecord) -> None:
+    """ecs-logging makes `process.pid` from `process`, and raises if a record has it already."""
+    if "ecs_logging" in sys.modules and record.process is not None:
+        record.__dict__.pop(Key.PID, None)
 
 
 def fields_of(record: logging.LogRecord) -> Fields:
@@ -42,6 +50,8 @@ def fields_of(record: logging.LogRecord) -> Fields:
     fields = record.__dict__.copy()
     for name in STANDARD:
         fields.pop(name, None)
+    if is_ours(record):
+        fields.setdefault(Key.PID, record.process)
     if fields.get(Key.EVENT) == Event.MESSAGE:
         fields[Key.MESSAGE] = record.getMessage()
     return fields
@@ -55,6 +65,7 @@ def rewrite(record: logging.LogRecord, fields: Fields) -> None:
     record.args = ()
     record.pathname = fields.get(Key.FILE, record.pathname)
     record.funcName = fields.get(Key.FUNCTION, record.funcName)
+    _spare_ecs(record)
 
 
 def summary(fields: Fields) -> str:

@@ -208,7 +208,7 @@ def _apply() -> None:
         _close(leaving)
         output.echo = None if "stdout" in names else output.echo or _route(_ECHO)
         output.alarm = output.alarm or _route(_STDERR)
-        _workers.on_exit(_repeats.flush, _at_exit)
+        _workers.on_exit(_at_exit, early=_repeats.flush)
 
 
 _OWN_HANDLERS: Final = Route("logging", Handlers(propagate=False))
@@ -231,7 +231,7 @@ def _close(routes: Sequence[Route]) -> None:
 
 def _flush_all() -> None:
     _repeats.flush()
-    flush([*output.routes, *output.in_handlers], everything=True)
+    flush([*output.routes, *output.unclosed], everything=True)
 
 
 def _at_exit() -> None:

@@ -13,7 +13,8 @@ from typing import Any, Final
 
 _BEQUEST: Final = "d2s_logging"
 
-_forked = _ending = _hooked = False
+_forked = _ending = False
+_hooked: Final[set[Callable[[], None]]] = set()
 
 
 def ends_abruptly() -> bool:
@@ -28,9 +29,8 @@ def ends_abruptly() -> bool:
     return _forked
 
 
-def on_exit(early: Callable[[], None], last: Callable[[], None]) -> None:
+def on_exit(last: Callable[[], None], early: Callable[[], object] = tuple) -> None:
     """`early` runs before any `atexit` handler, while the application's pipeline is still open."""
-    global _hooked
 
     def end() -> None:
         global _ending
@@ -42,8 +42,8 @@ def on_exit(early: Callable[[], None], last: Callable[[], None]) -> None:
         if _is_worker():  # a forked one runs no `atexit` handler
             end()
 
-    if not _hooked:
-        _hooked = True
+    if last not in _hooked:
+        _hooked.add(last)
         atexit.register(end)
         with contextlib.suppress(AttributeError, RuntimeError):  # the latter if it is too late
             threading._register_atexit(main_thread_done)  # type: ignore[attr-defined]

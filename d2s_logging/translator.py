@@ -70,7 +70,10 @@ def log_transformed_code(
 
 
 def _caller() -> _code.Site:
-    frame = _sys._getframe(2)
+    try:
+        frame = _sys._getframe(2)
+    except ValueError:  # the interpreter itself made the call, as for an exit handler
+        return _code.Site()
     return _code.Site(_code.name_of(frame.f_code), frame.f_code.co_filename, frame.f_lineno)
 
 

@@ -19,6 +19,9 @@ from d2s_logging._streams import write_text
 
 _METHODS: Final = {logging.ERROR: "error", logging.WARNING: "warning", logging.INFO: "info"}
 
+# The identity of the last record that structlog itself has logged on `d2s`.
+_relayed: Final = contextvars.ContextVar("d2s_relayed", default=(0, 0))
+
 
 class Handlers(Sink):
     """The handlers on `d2s` and, where records propagate, those above it.
@@ -30,7 +33,8 @@ class Handlers(Sink):
         self._propagate = propagate
 
     def write(self, record: logging.LogRecord, fields: Fields) -> None:
-        if (self._propagate or logger.handlers) and record.levelno > logger.manager.disable:
+        wanted = self._propagate or (logger.handlers and _relayed.get() != _identity(fields))
+        if wanted and record.levelno > logger.manager.disable:
             record.msg = printable(record.msg)  # no later sink gets it, and `Formatter` is naive
             _with_redacted_context(fields, lambda: self._call(record))
 
@@ -76,9 +80,16 @@ class Structlog(Sink):
         import structlog
 
         logger.disabled = False  # structlog may log through it; see `Handlers`
-        method = getattr(structlog.get_logger(LOGGER_NAME), _METHODS.get(record.levelno, "debug"))
+        theirs = structlog.get_logger(LOGGER_NAME).bind()
+        if getattr(theirs, "_logger", None) is logger and logger.isEnabledFor(record.levelno):
+            _relayed.set(_identity(fields))
+        method = getattr(theirs, _METHODS.get(record.levelno, "debug"))
         values = {key: value for key, value in fields.items() if key != Key.MESSAGE}
         _with_redacted_context(fields, lambda: method(printable(summary(fields)), **values))
+
+
+def _identity(fields: Fields) -> tuple[int, int]:
+    return fields[Key.PID], fields[Key.SEQUENCE]
 
 
 def _with_redacted_context(fields: Fields, log: Callable[[], object]) -> None:

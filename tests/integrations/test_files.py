@@ -42,7 +42,7 @@ def test_duckdb_queries_a_log_that_held_lone_surrogates_and_odd_values():
 
 @pytest.mark.parametrize(
     ("path", "cause"),
-    [("/dev/full", "No space left"), ("file/below", "File exists"), (".", "Is a directory")],
+    [("/dev/full", "No space left"), ("file/below", "Not a directory"), (".", "Is a directory")],
 )
 def test_a_file_that_fails_is_told_once_and_counted_in_the_other_sinks(capsys, path, cause):
     Path("file").touch()

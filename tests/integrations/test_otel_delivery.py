@@ -165,3 +165,33 @@ def test_another_sinks_loss_and_a_late_record_reach_the_receiver(receiver):
         "d2s.records.dropped",
         "d2s.message",
     ]
+
+
+HANDLED = """
+    import logging.config, d2s_logging
+    logging.basicConfig(handlers=[d2s_logging.OTelHandler()])
+    log = logging.getLogger("app").error
+"""
+PLUGIN = {"version": 1, "filters": {"d2s": {"()": "d2s_logging.Plugin", "sinks": "otel"}}}
+
+
+@pytest.mark.parametrize(
+    ("setup", "change"),
+    [
+        (HANDLED, "logging.basicConfig(force=True)"),
+        (HANDLED, "logging.config.dictConfig({'version': 1, 'root': {'handlers': []}})"),
+        (
+            f"""
+    import logging.config
+    from d2s_logging.translator import error as log
+    logging.config.dictConfig({PLUGIN})
+            """,
+            f"logging.config.dictConfig({str(PLUGIN).replace('otel', 'stdout')})",
+        ),
+    ],
+    ids=["basicConfig", "dictConfig", "Plugin"],
+)
+def test_records_under_way_outlive_a_configuration_that_drops_their_route(receiver, setup, change):
+    program = f"{setup}\n    for n in range(500): log(n)\n    {change}"
+    assert python(program, **receiver.variables).stderr == ""
+    assert len(receiver.logs) == 500

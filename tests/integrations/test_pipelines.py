@@ -68,6 +68,22 @@ def test_other_formatters_show_the_fields_whatever_names_are_bound(make):
     assert finished["otel.event.name"] == "d2s.conversion.finished"
 
 
+@pytest.mark.parametrize(
+    "formatter", ["ecs_logging.StdlibFormatter", "pythonjsonlogger.json.JsonFormatter"]
+)
+def test_a_formatter_on_the_root_shows_the_pid_behind_our_filter(formatter):
+    program = f"""if True:
+        import logging, os, d2s_logging, {formatter.rpartition(".")[0]}
+        logging.basicConfig()
+        logging.root.handlers[0].setFormatter({formatter}())
+        logging.root.handlers[0].addFilter(d2s_logging.RedactionFilter())
+        d2s_logging.configure(sinks="logging")
+        d2s_logging.translator.error(os.getpid())
+    """
+    [record] = map(flat, lines(command(sys.executable, "-c", program).stderr))
+    assert record["process.pid"] == int(record["message"])
+
+
 def test_records_survive_a_queue_and_pickling():
     bind_contextvars(unpicklable=lambda: 0)
     waiting = queue.Queue()

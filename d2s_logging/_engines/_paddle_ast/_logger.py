@@ -113,13 +113,13 @@ def _warn(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
     elif _settings.verbosity() != -1 and not running.decision:
         site = _lines.caller()
         if _repeats.is_first((site, str(msg)[:24])):  # some come with every call
-            _messages.warn("Paddle: %s", (_fill(str(msg), args).strip(),), site, options)
+            _messages.warn("Paddle: %s", (_messages.fill(str(msg), args).strip(),), site, options)
     if _settings.verbosity() != -1:
         _forward(paddles, logging.WARNING, *((msg, args) if args else ("%s", (msg,))))
 
 
 def _error(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
-    _messages.error("Paddle: %s", (_fill(str(msg), args),), _lines.caller(), options)
+    _messages.error("Paddle: %s", (_messages.fill(str(msg), args),), _lines.caller(), options)
     _forward(paddles, logging.ERROR, *((msg, args) if args else ("%s", (msg,))))
 
 
@@ -133,10 +133,6 @@ def _log_code(paddles: Any, level: int, tree: Any, name: str, *args: Any, **opti
         step = "last level" if level == FINAL_LEVEL else f"level {level}"
         head = f"After the {step} ast transformer: '{name}', the transformed code:"
         _forward(paddles, logging.INFO, None, code=render(tree), title=head)
-
-
-def _fill(msg: str, args: tuple[Any, ...]) -> str:
-    return _messages._fill(msg, args) if args else msg
 
 
 def _listeners(logger: logging.Logger) -> list[logging.Handler]:
@@ -169,7 +165,7 @@ def _forward(
         return
     fields: Fields = {Key.EVENT: Event.MESSAGE.value}
     if msg is not None:
-        fields |= {Key.MESSAGE: _fill(msg, args), Key.MESSAGE_TEMPLATE: msg}
+        fields |= {Key.MESSAGE: _messages.fill(msg, args), Key.MESSAGE_TEMPLATE: msg}
     if code is not None:
         fields |= {Key.CODE: code, Key.CODE_LANGUAGE: language}
     _originals.learn()

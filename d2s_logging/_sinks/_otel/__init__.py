@@ -30,6 +30,7 @@ class OTel(Sink):
         # By pid: a forked child can neither use its parent's connections nor close them.
         self._opened: dict[int, Signals] = {}
         self._reported = False
+        self._route = Route(name, self)
 
     def write(self, record: logging.LogRecord, fields: Fields) -> None:
         self._signals().log(record, fields)
@@ -40,11 +41,12 @@ class OTel(Sink):
         return self._signals().start_span(fields, parent, self._settle)
 
     def flush(self) -> None:
-        if signals := self._opened.get(os.getpid()):
+        if not _is_configuring() and (signals := self._opened.get(os.getpid())):
             signals.flush()
 
     def close(self) -> None:
-        if signals := self._opened.pop(os.getpid(), None):
+        if not _is_configuring() and (signals := self._opened.pop(os.getpid(), None)):
+            output.unclosed.discard(self._route)
             signals.close()
 
     def _signals(self) -> "Signals":
@@ -52,6 +54,7 @@ class OTel(Sink):
             return signals
         from d2s_logging._sinks._otel._signals import Signals
 
+        output.unclosed.add(self._route)
         return self._opened.setdefault(os.getpid(), Signals(self._name, self._provider))
 
     def _settle(self) -> None:
@@ -63,7 +66,7 @@ class OTel(Sink):
             return
         self.flush()
         if not self._reported:
-            self._reported = flush([Route(self._name, self)])
+            self._reported = flush([self._route])
 
 
 class OTelHandler(logging.Handler):
@@ -79,7 +82,7 @@ class OTelHandler(logging.Handler):
         super().__init__()
         name = type(self).__name__
         self._route = Route(name, OTel(name, logger_provider), chunk_bytes=SinkSpec("otel").limit)
-        output.in_handlers.add(self._route)
+        _workers.on_exit(_flush_unclosed)  # `logging` forgets a handler that `dictConfig` closed
 
     def filter(self, record: logging.LogRecord) -> Any:
         """An export's own logs would be exported in turn, for ever."""
@@ -103,6 +106,15 @@ class OTelHandler(logging.Handler):
         flush([self._route])
         self._route.attempt(self._route.sink.close)
         super().close()
+
+
+def _flush_unclosed() -> None:
+    flush(list(output.unclosed))
+
+
+def _is_configuring() -> bool:
+    """`dictConfig` and `basicConfig` hold a lock that exporters need: a wait would be in vain."""
+    return bool(logging._lock._is_owned())  # type: ignore[attr-defined]
 
 
 def _is_of_an_export(record: logging.LogRecord) -> bool:
