@@ -1,6 +1,7 @@
 """What a record says about where it was made: run, rank, trace and the application's context."""
 
 import contextlib
+import functools
 import hashlib
 import logging
 import math
@@ -54,8 +55,9 @@ def _launch_id() -> str | None:
 def surroundings() -> Fields:
     """A library that the application hasn't imported has nothing to tell, and stays unimported."""
     fields: Fields = {}
-    if bound := getattr(sys.modules.get("structlog.contextvars"), "get_contextvars", None):
-        fields = bound_fields(bound())
+    bindings = getattr(sys.modules.get("structlog.contextvars"), "get_contextvars", None)
+    if bindings and (bound := bindings()):
+        fields = bound_fields(bound)
     if current := getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None):
         span = current().get_span_context()
         if span.is_valid:
@@ -69,13 +71,21 @@ def surroundings() -> Fields:
 
 
 def bound_fields(values: Mapping[Any, object]) -> Fields:
-    named = {safe_str(key): value for key, value in values.items()}
-    fields = {}
-    for name, value in named.items():
-        if name.partition(".")[0] in _TAKEN or any(key.startswith(f"{name}.") for key in named):
-            name = f"bound_{name.replace('.', '_')}"
-        fields[name] = json_value(value)
-    return fields
+    names = _free_names(tuple(key if type(key) is str else safe_str(key) for key in values))
+    return {
+        name: value if type(value) is str else json_value(value)
+        for name, value in zip(names, values.values(), strict=False)
+    }
+
+
+@functools.lru_cache(256)
+def _free_names(names: tuple[str, ...]) -> list[str]:
+    return [
+        f"bound_{name.replace('.', '_')}"
+        if name.partition(".")[0] in _TAKEN or any(key.startswith(f"{name}.") for key in names)
+        else name
+        for name in names
+    ]
 
 
 def encodable(fields: Fields) -> Fields:

@@ -5,11 +5,11 @@ import logging
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Final, Protocol
+from typing import Any, Final, Protocol
 
 from d2s_logging import _context, _losses, _settings, _sizes
 from d2s_logging._events import KEYS, LEVELS, SCHEMA, VERBOSITY, Event, Fields, Key
-from d2s_logging._records import fields_of, new_record, rewrite
+from d2s_logging._records import Head, Record, fields_of, new_head, new_record, rewrite
 from d2s_logging._redaction import Mode, Policy, redact_fields
 from d2s_logging._settings import logger
 
@@ -30,7 +30,7 @@ class Sink:
 
     traces = False  # whether it has `start_span`
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         """Neither argument may be changed: other sinks get them too."""
         raise NotImplementedError
 
@@ -54,14 +54,15 @@ class Route:
     mode: Mode = Mode.OFF
     chunk_bytes: int = 0
 
-    def deliver(self, record: logging.LogRecord, fields: Fields, verbosity: int) -> None:
+    def deliver(self, record: Record, fields: Fields, verbosity: int) -> None:
         if self.verbosity is not None and self.verbosity < min(verbosity, 3):
             return
         try:
-            narrowed = self.narrow(fields)
-            pieces = _sizes.split(narrowed, self.chunk_bytes) if self.chunk_bytes else (narrowed,)
-            for piece in pieces:
-                self.sink.write(record if piece is fields else _remade(record, piece), piece)
+            seen = self.narrow(fields) if self.mode or self.verbosity is not None else fields
+            for piece in _sizes.split(seen, self.chunk_bytes) if self.chunk_bytes else (seen,):
+                if piece is not fields:  # a `LogRecord` would hold more than this sink may see
+                    record = Head(record.levelno, record.levelname, record.created)
+                self.sink.write(record, piece)
         except Exception as error:
             _losses.add(self.name, error)
 
@@ -77,12 +78,6 @@ class Route:
             step()
         except Exception as error:
             _losses.add(self.name, error)
-
-
-def _remade(record: logging.LogRecord, fields: Fields) -> logging.LogRecord:
-    remade = new_record(fields, record.levelno)
-    remade.created, remade.msecs = record.created, record.msecs
-    return remade
 
 
 @dataclass
@@ -139,9 +134,11 @@ def emit(
         level = LEVELS[verbosity] if event in VERBOSITY else logging.INFO
     try:
         ready()
-        fields = prepared(event, next(_sequence), fields, hidden)
-        record, sequence = new_record(fields, level), int(fields[Key.SEQUENCE])
-        if logger.filters:
+        fields = prepared(event, sequence := next(_sequence), fields, hidden)
+        record: Record = (head := new_head(level))
+        filtered = logger.filters and any(map(_acts, logger.filters))
+        if filtered or logging.getLogRecordFactory() is not logging.LogRecord:
+            record = new_record(fields, head)
             if not (kept := logger.filter(record)):
                 return None
             record = kept if isinstance(kept, logging.LogRecord) else record
@@ -172,6 +169,11 @@ def prepared(event: Event, sequence: int, fields: Fields, hidden: Collection[str
         **fields,
     }
     return _context.encodable(redact_fields(stamped, output.policy, hidden))
+
+
+def _acts(check: Any) -> bool:
+    """`Plugin` is a filter only so that dictConfig makes one."""
+    return getattr(type(check), "filter", None) is not logging.Filter.filter or bool(check.name)
 
 
 def _after_filters(record: logging.LogRecord, fields: Fields) -> Fields:
@@ -206,7 +208,7 @@ def report_dropped(loss: _losses.Loss) -> None:
     told = {Key.DROPPED_SINK: loss.sink, Key.DROPPED_COUNT: loss.records}
     try:
         fields = prepared(Event.DROPPED, next(_sequence), told | {Key.REASON_TEXT: loss.cause})
-        record = new_record(fields, logging.WARNING)
+        record = new_record(fields, new_head(logging.WARNING))
         logger.filter(record)  # it may redact, but it may not hide a loss
         fields = _after_filters(record, fields)
     except Exception:  # the application's record factory or filter

@@ -32,15 +32,10 @@ def error(msg: object, args: tuple[object, ...], site: Site, options: Options) -
 
 def _send(fields: Fields, site: Site, verbosity: int, level: int) -> None:
     _originals.learn()
+    fields = site.fields() | fields
     if conversion := current():
         fields |= conversion.ids
-    emit(
-        Event.MESSAGE,
-        site.fields() | fields,
-        conversion.hidden if conversion else (),
-        verbosity,
-        level,
-    )
+    emit(Event.MESSAGE, fields, conversion.hidden if conversion else (), verbosity, level)
 
 
 def _fields(template: str, args: tuple[object, ...], options: Options) -> Fields:

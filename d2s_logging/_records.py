@@ -2,6 +2,8 @@
 
 import logging
 import sys
+import time
+from dataclasses import dataclass
 from typing import Final
 
 from d2s_logging._events import LOGGER_NAME, TRACE, Event, Fields, Key
@@ -15,15 +17,32 @@ STANDARD: Final = frozenset(vars(logging.LogRecord("", 0, "", 0, "", (), None)))
 """The attributes that `logging` itself gives a record."""
 
 
+@dataclass(slots=True)
+class Head:
+    """What our own sinks read of a `LogRecord`, which is made only for the application."""
+
+    levelno: int
+    levelname: str
+    created: float
+    name: str = LOGGER_NAME
+
+
+Record = logging.LogRecord | Head
+
+
+def new_head(level: int) -> Head:
+    return Head(level, "TRACE" if level == TRACE else logging.getLevelName(level), time.time())
+
+
 def is_ours(record: logging.LogRecord) -> bool:
     return Key.SCHEMA in record.__dict__
 
 
-def new_record(fields: Fields, level: int) -> logging.LogRecord:
+def new_record(fields: Fields, head: Head) -> logging.LogRecord:
     """A record of fields that are already redacted."""
     record = logging.getLogRecordFactory()(
         LOGGER_NAME,
-        level,
+        head.levelno,
         fields.get(Key.FILE, "(unknown file)"),
         fields.get(Key.LINE, 0),
         _message(fields),
@@ -31,8 +50,9 @@ def new_record(fields: Fields, level: int) -> logging.LogRecord:
         None,
         fields.get(Key.FUNCTION),
     )
-    if level == TRACE:
-        record.levelname = "TRACE"
+    if head.levelno == TRACE:
+        record.levelname = head.levelname
+    record.created, record.msecs = head.created, head.created % 1 * 1000 // 1
     record.__dict__.update(fields)
     record.__dict__.pop(Key.MESSAGE, None)
     _spare_ecs(record)

@@ -21,6 +21,7 @@ from d2s_logging import (
 )
 from d2s_logging._emit import Route, Sink, flush, output
 from d2s_logging._events import FINAL_LEVEL, Fields
+from d2s_logging._records import Record
 from d2s_logging._sinks import open_sink
 from d2s_logging._sinks._application import Handlers
 from d2s_logging._sinks._formats import json_fields
@@ -156,7 +157,7 @@ class _Listener(Sink):
     def __init__(self, receive: Callable[[Fields], None]) -> None:
         self._receive = receive
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         self._receive(json_fields(record, fields))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from d2s_logging import _losses
 from d2s_logging._emit import Route, Span, prepared, ready
 from d2s_logging._events import Event, Fields, Key
-from d2s_logging._records import fields_of, new_record
+from d2s_logging._records import fields_of, new_head, new_record
 from d2s_logging._redaction import RedactionFilter
 from d2s_logging._settings import logger
 
@@ -42,7 +42,7 @@ def _seen(route: Route, fields: Fields, hidden: Collection[str] = ()) -> Fields:
     fields = prepared(Event.FINISHED, 0, fields, hidden)
     for check in logger.filters:
         if isinstance(check, RedactionFilter):
-            check.filter(record := new_record(fields, logging.INFO))
+            check.filter(record := new_record(fields, new_head(logging.INFO)))
             fields = {key: value for key, value in fields_of(record).items() if key in fields}
     fields = route.narrow(fields)
     return {key: value for key, value in fields.items() if key not in (Key.EVENT, Key.SEQUENCE)}

@@ -1,6 +1,5 @@
 """The verdict that `d2s run` ends with."""
 
-import logging
 import os
 import sys
 import threading
@@ -10,6 +9,7 @@ from d2s_logging._analysis import Analysis
 from d2s_logging._emit import Sink
 from d2s_logging._events import Fields
 from d2s_logging._listing import wants_colour
+from d2s_logging._records import Record
 from d2s_logging._sinks._formats import json_fields
 from d2s_logging._streams import write_text
 
@@ -21,7 +21,7 @@ class Verdict(Sink):
         self._stream, self._analysis = stream, Analysis()
         self._pid, self._empty = os.getpid(), True
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         self._analysis.add(json_fields(record, fields))
         self._empty = False
 

@@ -12,7 +12,7 @@ from d2s_logging._conversion import current
 from d2s_logging._emit import Sink, output
 from d2s_logging._events import KEYS, LOGGER_NAME, Fields, Key
 from d2s_logging._listing import printable
-from d2s_logging._records import summary
+from d2s_logging._records import Head, Record, new_record, summary
 from d2s_logging._redaction import redact_fields
 from d2s_logging._settings import logger
 from d2s_logging._streams import write_text
@@ -32,11 +32,12 @@ class Handlers(Sink):
     def __init__(self, propagate: bool) -> None:
         self._propagate = propagate
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         wanted = self._propagate or (logger.handlers and _relayed.get() != _identity(fields))
         if wanted and record.levelno > logger.manager.disable:
-            record.msg = printable(record.msg)  # no later sink gets it, and `Formatter` is naive
-            _with_redacted_context(fields, lambda: self._call(record))
+            made = new_record(fields, record) if isinstance(record, Head) else record
+            made.msg = printable(made.msg)  # no later sink gets it, and `Formatter` is naive
+            _with_redacted_context(fields, lambda: self._call(made))
 
     def _call(self, record: logging.LogRecord) -> None:
         for handler in list(logger.handlers):
@@ -76,7 +77,7 @@ def _raise_again(record: logging.LogRecord) -> None:
 class Structlog(Sink):
     """The application's processors, level and renderer, as they are at the time of each record."""
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         import structlog
 
         logger.disabled = False  # structlog may log through it; see `Handlers`

@@ -1,12 +1,12 @@
 """The console format: one short line an event, then its code, its diff or its hint."""
 
-import logging
 import os
 from typing import Final
 
 from d2s_logging import _settings, _wording
 from d2s_logging._events import FINAL_LEVEL, KEYS, Event, Fields, Key, Language
 from d2s_logging._listing import comparable, diff, highlight, paint, printable
+from d2s_logging._records import Record
 from d2s_logging._values import ALL_PASSES
 
 # For each event: its label, its colour, and the key of what it is about.
@@ -39,7 +39,7 @@ class Console:
     def __init__(self) -> None:
         self._shown: dict[str, Fields] = {}
 
-    def render(self, record: logging.LogRecord, fields: Fields, colour: bool) -> str:
+    def render(self, record: Record, fields: Fields, colour: bool) -> str:
         notes = [
             f"{name}: {_one_line(text)}"
             for name, text in (("earlier", _wording.related(fields)), ("hint", _hint(fields)))
@@ -68,7 +68,7 @@ class Console:
         return highlight(code, colour)
 
 
-def _head(record: logging.LogRecord, fields: Fields, colour: bool) -> str:
+def _head(record: Record, fields: Fields, colour: bool) -> str:
     event = fields.get(Key.EVENT, "")
     if event in _LOOKS:
         label, style, about = _LOOKS[event]

@@ -1,7 +1,6 @@
 """Sinks that write lines: a standard stream, or a JSON Lines file."""
 
 import contextlib
-import logging
 import os
 import stat
 import sys
@@ -12,6 +11,7 @@ from typing import Final
 from d2s_logging._emit import Sink
 from d2s_logging._events import Fields
 from d2s_logging._listing import wants_colour
+from d2s_logging._records import Record
 from d2s_logging._sinks._console import Console
 from d2s_logging._sinks._formats import classic, json_line
 from d2s_logging._streams import turn, write_all, write_json, write_text
@@ -26,7 +26,7 @@ class Stream(Sink):
     def __init__(self, name: str, output: str) -> None:
         self._name, self._output, self._console = name, output, Console()
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         stream = getattr(sys, self._name)
         if self._output == "json":
             write_json(stream, json_line(record, fields))
@@ -48,7 +48,7 @@ class JsonLines(Sink):
         with contextlib.suppress(OSError):  # `write` tries again, and its error is reported
             self._open()
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         line, opened = json_line(record, fields), self._current()
         if not stat.S_ISREG(opened.st_mode):
             with turn(self._descriptor):

@@ -1,6 +1,6 @@
 """A record as a JSON line, or in Paddle's text layout."""
 
-import datetime
+import functools
 import logging
 import time
 
@@ -9,13 +9,13 @@ import orjson
 from d2s_logging._context import safe_repr
 from d2s_logging._events import FINAL_LEVEL, VERBOSITY, Event, Fields, Key
 from d2s_logging._listing import printable
-from d2s_logging._records import summary
+from d2s_logging._records import Record, summary
 
 
-def json_fields(record: logging.LogRecord, fields: Fields) -> Fields:
-    moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
+def json_fields(record: Record, fields: Fields) -> Fields:
+    second, micros = divmod(round(record.created * 1e6), 1_000_000)
     return {
-        Key.TIMESTAMP: moment.isoformat(timespec="microseconds").replace("+00:00", "Z"),
+        Key.TIMESTAMP: f"{_utc(second)}.{micros:06}Z",
         Key.LEVEL: record.levelname,
         Key.LOGGER: record.name,
         Key.MESSAGE: summary(fields),
@@ -23,11 +23,16 @@ def json_fields(record: logging.LogRecord, fields: Fields) -> Fields:
     }
 
 
-def json_line(record: logging.LogRecord, fields: Fields) -> bytes:
+@functools.lru_cache(1)
+def _utc(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+
+
+def json_line(record: Record, fields: Fields) -> bytes:
     return orjson.dumps(json_fields(record, fields), safe_repr, orjson.OPT_APPEND_NEWLINE)
 
 
-def classic(record: logging.LogRecord, fields: Fields) -> str:
+def classic(record: Record, fields: Fields) -> str:
     event, text = fields.get(Key.EVENT), summary(fields)
     if event == Event.TRANSFORMED:
         level = fields.get(Key.PASS_LEVEL)

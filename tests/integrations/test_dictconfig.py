@@ -84,6 +84,14 @@ def test_a_file_works_as_windows_saves_it(name, text, by_flag):
     assert events() == EVENTS
 
 
+def test_the_otel_handler_works_from_a_file_with_a_filter_of_its_own(receiver):
+    handler = {"class": "d2s_logging.OTelHandler", "filters": ["strict"]}
+    Path("a.json").write_text(json.dumps(CONFIG | {"handlers": {"file": handler}}))
+    done = python(f"{CONVERT}\n    convert()", run=["--config", "a.json"], **receiver.variables)
+    assert (done.stderr, [log.event for log in receiver.logs]) == ("", EVENTS)
+    assert "private" not in repr(receiver.logs)
+
+
 LATER = [
     "logging.config.dictConfig({'version': 1})",
     "logging.basicConfig(force=True, level=0)",
@@ -189,6 +197,16 @@ def test_an_unreadable_file_in_the_environment_warns_once_and_logs_no_source(tex
     assert told.startswith("d2s: can't use a.yaml: ")
     assert told.endswith("; logging no source")
     assert len(events()) == 2
+
+
+def test_a_filter_by_name_beside_the_plugin_still_counts():
+    program = f"""{CONVERT}
+    logging.config.dictConfig({CONFIG})
+    logging.getLogger("d2s").addFilter(logging.Filter("other"))
+    convert()
+    """
+    python(program)
+    assert events() == []
 
 
 def test_what_a_filter_on_the_logger_adds_reaches_our_sinks_redacted():

@@ -17,7 +17,7 @@ from support import command, named, python, read_log
 from d2s_logging import configure, conversion, shutdown, translator
 from d2s_logging._analysis._reader import Reader
 from d2s_logging._events import Key
-from d2s_logging._records import new_record
+from d2s_logging._records import new_head
 from d2s_logging._sinks._formats import json_line
 from d2s_logging._sizes import split
 
@@ -145,7 +145,7 @@ def into_a_closed_pipe(setup, stream):
         "d.configure(verbosity=1, sinks='stdout')",
         "d.configure(verbosity=1, sinks='stdout?format=json')",
         "d.configure(sinks='jsonl:run.jsonl'); d.set_verbosity(1, also_to_stdout=True)",
-        "logging.getLogger('d2s').addHandler(logging.StreamHandler(sys.stdout)); d.set_verbosity(1)",
+        "logging.getLogger('d2s').handlers=[logging.StreamHandler(sys.stdout)]; d.set_verbosity(1)",
         "signal.signal(signal.SIGPIPE, signal.SIG_DFL); d.configure(verbosity=1, sinks='stdout')",
     ],
 )
@@ -261,7 +261,7 @@ long_text = st.builds(str.__mul__, st.text(min_size=1, max_size=5), st.integers(
 def test_any_record_is_made_to_fit_and_its_text_joins_again(key, text, others, bound, limit):
     fields = {Key.EVENT: "d2s.source.captured", key: text, **others}
     pieces = list(split(fields | {f"item{n}": [n] for n in range(bound)}, limit))
-    assert max(len(json_line(new_record(piece, 20), piece)) for piece in pieces) <= limit
+    assert max(len(json_line(new_head(20), piece)) for piece in pieces) <= limit
     if key != Key.REASON_TEXT:
         assert "".join(piece[key] for piece in pieces) == text
 

@@ -1,6 +1,7 @@
 """What OpenTelemetry receivers get: logs, spans, and whose providers carry them."""
 
 import json
+import re
 import sys
 import time
 import venv
@@ -109,6 +110,12 @@ def test_sdk_1_45_works_too_and_a_missing_exporter_names_its_extra(tmp_path):
             (tmp_path / "run.jsonl").unlink()
             assert command(*words, **receiver.variables).stderr == ""
         check_nested(receiver)
+    theirs = re.sub(r"(?<=[. ])log(s\b|_exporter)", r"_log\1", TRACING)  # as 1.45 names them
+    with Receiver() as receiver:
+        (tmp_path / "run.jsonl").unlink()
+        command(old, "-c", f"if True:{theirs}{NESTED}", **receiver.variables)
+    check_nested(receiver)
+    assert {item.resource["service.name"] for item in receiver.logs + receiver.spans} == {"theirs"}
 
 
 def test_our_own_providers_leave_the_global_ones_unset(receiver):

@@ -146,6 +146,28 @@ def test_records_reach_the_roots_handlers_only_through_the_logging_sink(caplog):
     assert caplog.messages == ["(Level 1) \\x1b[2J"]
 
 
+def test_the_applications_record_factory_makes_each_record_once(monkeypatch):
+    made = []
+
+    def factory(*arguments):
+        made.append(logging.LogRecord(*arguments))
+        made[-1].team = "vision"
+        return made[-1]
+
+    monkeypatch.setattr(logging, "_logRecordFactory", factory)
+    stream = handle(logging.Formatter("%(team)s %(levelname)s %(message)s"))
+    configure(verbosity=3, sinks="jsonl:run.jsonl")
+    translator.log(3, "password=%s", password())
+    [record] = made
+    assert stream.getvalue().startswith("vision TRACE (Level 3) password=[REDACTED")
+    assert password() not in repr(vars(record))
+
+
+def test_a_lines_timestamp_is_its_records_time_in_utc():
+    record = logging.makeLogRecord({"created": 86_399.9999996})
+    assert lines(Formatter("json").format(record))[0]["timestamp"] == "1970-01-02T00:00:00.000000Z"
+
+
 def test_add_context_tags_logs_made_during_a_conversion(records, capsys):
     structlog.configure([add_context, structlog.processors.JSONRenderer()])
     with conversion("outer"), conversion("inner"):

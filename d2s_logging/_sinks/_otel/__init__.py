@@ -9,7 +9,7 @@ from d2s_logging import _losses, _workers
 from d2s_logging._conversion import current
 from d2s_logging._emit import ALWAYS, Route, Sink, Span, flush, output
 from d2s_logging._events import Event, Fields, Key
-from d2s_logging._records import is_ours
+from d2s_logging._records import Record, is_ours
 from d2s_logging._sinks._formatter import handled_fields
 from d2s_logging._values import SinkSpec
 
@@ -32,7 +32,7 @@ class OTel(Sink):
         self._reported = False
         self._route = Route(name, self)
 
-    def write(self, record: logging.LogRecord, fields: Fields) -> None:
+    def write(self, record: Record, fields: Fields) -> None:
         self._signals().log(record, fields)
         if fields.get(Key.EVENT) != Event.DROPPED:  # whoever reports a loss also flushes
             self._settle()

@@ -40,7 +40,8 @@ def asked_for(signal: str) -> bool:
 def build(signal: str, sink: str, patience: Patience) -> tuple[Any, list[Courier]]:
     """The provider of `logs` or `traces`, and the couriers that it feeds."""
     sdk = logs_module("opentelemetry.sdk")
-    provider = (sdk.LoggerProvider if signal == "logs" else TracerProvider)(shutdown_on_exit=False)
+    kind: Any = sdk.LoggerProvider if signal == "logs" else TracerProvider
+    provider = kind(shutdown_on_exit=False)
     exporters = [_exporter(signal, name) for name in _exporter_names(signal)]
     for module in filter(None, map(sys.modules.get, _JITTERING)):
         vars(module)["random"] = random.SystemRandom()

@@ -1,6 +1,5 @@
 """Records as OpenTelemetry logs and conversions as spans, through whichever provider is there."""
 
-import logging
 import random
 import threading
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from d2s_logging import _losses, _sizes
 from d2s_logging._emit import Span
 from d2s_logging._events import Fields, Key
-from d2s_logging._records import summary
+from d2s_logging._records import Record, summary
 from d2s_logging._sinks._otel import _providers
 from d2s_logging._sinks._otel._courier import Courier, Patience
 
@@ -41,7 +40,7 @@ class Signals:
         self._latest: dict[str, tuple[object, Any]] = {}  # by signal: a provider and its emitter
         self._unflushed: dict[Any, int] = {}  # for each provider of the application's
 
-    def log(self, record: logging.LogRecord, fields: Fields) -> None:
+    def log(self, record: Record, fields: Fields) -> None:
         provider = self._given or _set(_logs.get_logger_provider()) or self._own_provider("logs")
         severity = next(n for level, n in _SEVERITIES.items() if record.levelno >= level)
         body = _sizes.text_key(fields)
