@@ -1,5 +1,7 @@
 """A second set of made-up secrets, with providers, names and forms that the first one lacks."""
 
+# ruff: noqa: SIM905
+
 import base64
 import string
 import uuid
@@ -58,12 +60,14 @@ UNNAMED = [
     'remote = torch.ops.lib.remote(l_x_, "{v}");  l_x_ = None',
 ]
 
-NAMES = """dbPassword DB_PASS smtpPwd AdminPassword redis_auth clientSecret APP_SECRET appsecret
-    signing_key webhook_secret refreshToken X_API_KEY apiKey consumer_key master_pw root_passwd
-    keystorePass PGPASSWORD sasl_plain_password comet_key neptune_api_token kaggle_key session_secret
-    bindpw unlock_code login_pin_code access_code recovery_phrase passwort kennwort contraseña
-    mot_de_passe senha parola_db пароль mima db_mima miyao 密码 数据库密码 密钥 访问令牌 口令 パスワード
-    비밀번호 SECRET_KEY_BASE prod_password_2 userpass""".split()
+NAMES = """dbPassword DB_PASS smtpPwd AdminPassword redis_auth clientSecret APP_SECRET
+    appsecret signing_key webhook_secret refreshToken X_API_KEY apiKey consumer_key
+    master_pw root_passwd keystorePass PGPASSWORD sasl_plain_password comet_key
+    neptune_api_token kaggle_key session_secret bindpw unlock_code login_pin_code
+    access_code recovery_phrase passwort kennwort contraseña mot_de_passe senha
+    parola_db пароль mima db_mima miyao 密码 数据库密码 密钥 访问令牌 口令 パスワード
+    비밀번호 SECRET_KEY_BASE prod_password_2 userpass
+    """.split()
 NAMED = [
     '{n} = "{v}"',
     '{n}: Final[str] = "{v}"',

@@ -25,8 +25,10 @@ _MAX_DEPTH: Final = 6
 
 _VALUE_KEYWORDS: Final = ("default", "default_factory", "fallback", "value")
 _JOINERS: Final = frozenset(["join", "format", "concat", "bytes", "bytearray"])
+_ANY_ARGUMENT: Final = ("join", "format", "cast")
 _WRAPPER: Final = re.compile(
-    r"(?i)str|ld|literal|secret.*|\w*\d\ddecode|fromhex|unhexlify|unquote|dedent|md5|sha\d+"
+    r"(?i)str|ld|literal|cast|constant|secret.*|\w*\d\ddecode|fromhex|unhexlify|unquote|dedent"
+    r"|md5|sha\d+"
 )
 _LOOKUP: Final = re.compile(r"(?i)get|getenv|pop|setdefault|env|config|getattr|get_?\w*env\w*")
 _NO_VALUE: Final = re.compile(r"(?i)encode|decode|open|input|getpass|prompt|[lr]?strip|split|path")
@@ -127,7 +129,7 @@ def _open(sign: str, previous: str, top: _Bracket) -> _Bracket:
     if (sign == "[" and callee != "Literal") or _NO_VALUE.fullmatch(callee):
         return _Bracket(Level.NONE, Level.NONE)
     if callee in _JOINERS or _WRAPPER.fullmatch(callee):
-        return _Bracket(level, level if callee in ("join", "format") else lower, callee in _JOINERS)
+        return _Bracket(level, level if callee in _ANY_ARGUMENT else lower, callee in _JOINERS)
     if _LOOKUP.fullmatch(callee):
         return _Bracket(Level.NONE, lower if callee == "getattr" else level)
     return _Bracket(lower, lower)

@@ -9,6 +9,7 @@ from typing import Final
 
 from d2s_logging._redaction._lexer import Source, unescape
 from d2s_logging._redaction._spans import Span, outside_markers
+from d2s_logging._redaction._values import looks_random
 
 _GENERATION: Final = 8192  # the newest this many spellings are always kept, and never twice as many
 _LONGEST: Final = 512  # a longer secret is kept as its lines, or as runs of this length
@@ -134,7 +135,8 @@ def _stands_alone(source: Source, start: int, spelling: str, words: bool) -> boo
         part = before in (".", "_") or after.startswith(("_", ".", "="))
         if after.startswith(("(", " =")) or (common and part):
             return False
-        if (common or part) and source.in_code(start):
+        wordy = common or (spelling.isalpha() and not looks_random(spelling, _SHORTEST))
+        if (wordy or part) and source.in_code(start):
             return False
     if common or len(spelling) < 8:
         escaped = text[start - 2 : start - 1] == "\\"

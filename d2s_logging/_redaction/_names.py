@@ -28,16 +28,22 @@ def _words(text: str) -> frozenset[str]:
 
 # These count inside a longer word too, as in `dbpassword` or `数据库密码`.
 _INSIDE: Final = {
-    "password": """password passwd passwrd pasword passphrase passcode pswd passwort kennwort
-        contraseña contrasena contrasenya motdepasse wachtwoord lösenord losenord salasana
-        adgangskode passord hasło jelszó şifre katasandi matkhau kouling пароль κωδικός סיסמה
-        密码 密碼 口令 暗号 パスワード 暗証番号 合言葉 비밀번호 암호 패스워드
-        पासवर्ड รหัสผ่าน المرور""",
-    "secret": "secret geheim segredo segreto mnemonic секрет 机密 秘密 助记词 シークレット 시크릿",
-    "key": """apikey accesskey privatekey privkey appkey authkey accountkey licensekey masterkey
-        miyao 密钥 秘钥 私钥 密匙 密鑰 金鑰 私鑰 秘密鍵 apiキー アクセスキー 비밀키 인증키""",
-    "token": "authtoken accesstoken apitoken lingpai токен 令牌 權杖 授权码 トークン 토큰",
-    "credential": "credential credencial authorization authorisation 凭证 凭据 憑證 鉴权",
+    "password": """password passwd passwrd pasword pssword psswd pswrd passphrase passcode pswd
+        keyphrase codeword watchword passwort kennwort zugangscode contraseña contrasena
+        contrasenya motdepasse wachtwoord passwoord lösenord losenord salasana adgangskode passord
+        hasło jelszó şifre katasandi matkhau kouling yanzhengma пароль лозинка κωδικός סיסמה
+        密码 密碼 口令 暗号 密语 密令 通行码 提取码 验证码 认证码 激活码 注册码 解锁码 访问码 安全码
+        パスワード パスフレーズ 暗証番号 合言葉 비밀번호 암호 패스워드
+        पासवर्ड รหัสผ่าน المرور گذرواژه""",
+    "secret": """secret geheim segredo segreto rahasia mnemonic секрет 机密 秘密 助记词 シークレット
+        시크릿""",
+    "key": """apikey accesskey secretkey privatekey privkey appkey authkey accountkey licensekey
+        masterkey schlüssel schluessel miyao 密钥 秘钥 私钥 密匙 密鑰 金鑰 私鑰 秘密鍵 暗号鍵
+        アクセスキー 비밀키 인증키""",
+    "token": """authtoken accesstoken apitoken lingpai shouquanma токен 令牌 權杖 授权码 鉴权码
+        通行证 トークン 토큰""",
+    "credential": """credential credencial authorization authorisation zugangsdaten pingzheng
+        凭证 凭据 憑證 鉴权""",
 }
 _STEMS: Final = {stem: kind for kind, stems in _INSIDE.items() for stem in stems.split()}
 _STEM: Final = re.compile("|".join(sorted(_STEMS, key=len, reverse=True)))
@@ -52,9 +58,15 @@ _WHOLE: Final = {
             "pw pwd pwds psw pword pin pincode psk mima senha mdp haslo heslo",
         ),
         (Level.STRONG, "password", "sifre parola parol jelszo lozinka clave sandi passe passkey"),
+        (
+            Level.STRONG,
+            "password",
+            "passw parool geslo slaptazodis nenosiri anhao гасло 비번 السر عبور",
+        ),
         (Level.MEDIUM, "password", "pass otp totp"),
-        (Level.MEDIUM, "token", "token jwt bearer pat jeton tok"),
-        (Level.MEDIUM, "key", "ak sk aksk chave chiave llave schlüssel schluessel clé cle ключ"),
+        (Level.MEDIUM, "token", "token jwt bearer pat jeton tok tkn"),
+        (Level.MEDIUM, "key", "ak sk aksk chave chiave llave clé cle clef ключ"),
+        (Level.MEDIUM, "key", "sleutel nyckel avain klucz anahtar kunci siyao 鍵 キー 키"),
         (Level.MEDIUM, "credential", "auth oauth cred creds cookie cookies sessionid pepper"),
         (Level.WEAK, "token", "tokens session sid csrf xsrf ticket webhook"),
         (Level.WEAK, "key", "key keys license licence salt hmac"),
@@ -62,20 +74,19 @@ _WHOLE: Final = {
     ]
     for word in words.split()
 }
-_ENDINGS: Final = ("token", "key", "pwd", "pass", "pw")  # as in `hftoken`
+_ENDINGS: Final = ("token", "key", "pwd", "pass", "pw", "mima")  # as in `hftoken`
+_CODES: Final = _words("access unlock security verification recovery mfa sms invite activation")
 _JOINED: Final = {
     **{("pass", word): "password" for word in ("word", "phrase", "code", "key")},
     **{(word, "phrase"): "passphrase" for word in ("seed", "recovery", "backup")},
-    **{
-        (word, "code"): "passcode"
-        for word in _words("access unlock security verification recovery mfa")
-    },
-    ("auth", "code"): "passcode",
+    **{(word, "code"): "passcode" for word in (*_CODES, "auth", "license", "licence")},
     ("mi", "ma"): "mima",
+    ("mi", "yao"): "miyao",
+    **{(word, "sec"): "secret" for word in ("api", "app", "client")},
     ("mat", "khau"): "matkhau",
     ("mật", "khẩu"): "matkhau",
 }
-_JOINING: Final = _words("phrase access unlock security verification recovery mfa mi khau khẩu")
+_JOINING: Final = _CODES | _words("phrase sec mi khau khẩu")
 
 # Before `key`, `token` or `pass`, these settle the matter one way or the other.
 _SECURITY: Final = _words("""api access secret private priv auth oauth app client consumer account
@@ -85,7 +96,8 @@ _SECURITY: Final = _words("""api access secret private priv auth oauth app clien
     truststore vault wifi proxy db database sql mysql pg postgres redis mongo ldap smtp mail email
     ftp aws azure google aliyun oss bos cos tencent baidu hf huggingface github gh gitlab pypi npm
     docker wandb kaggle comet neptune mlflow clearml openai anthropic claude gemini cohere deepseek
-    dashscope qianfan ernie zhipu slack telegram discord stripe twilio sendgrid""")
+    dashscope qianfan ernie zhipu qwen kimi aistudio modelscope gpt llm slack telegram discord
+    stripe twilio sendgrid enc decrypt cipher""")
 _MODELLING: Final = _words("""pad padding eos bos unk sep cls mask start end stop special next last
     first prev new cur current image img video audio text input output label target source src tgt
     cache sort group dict state param weight layer model data config metric loss feature node
@@ -100,11 +112,14 @@ _ABOUT: Final = _words("""file filename path dir url uri endpoint name names env
 _NEUTRAL: Final = (
     _words("""s str string value val text bytes raw plain b hex base data code prod
     production dev test staging live old new backup default main v part parts id list map
-    phrase primary secondary head tail left right one two a c o""")
+    phrase seed primary secondary head tail left right one two a c o""")
     | _SECURITY
 )
 
-_PART: Final = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[a-zß-ɏḀ-ỿ]+|[^\W\d_A-Za-z]+")
+# The vowel signs of Indian scripts and of Thai aren't letters to `re`.
+_PART: Final = re.compile(
+    r"[A-Z]+(?![a-zß-ɏḀ-ỿ])|[A-Z]?[a-zß-ɏḀ-ỿ]+|[\u0900-\u0e7f]+|[^\W\d_A-Za-z]+"
+)
 _NONE: Final = Credential(Level.NONE, "")
 
 
@@ -148,7 +163,7 @@ def _judge(parts: list[str], index: int) -> Credential:
         if word not in _WHOLE and word.endswith(_ENDINGS):
             ending = next(filter(word.endswith, _ENDINGS))
             before, word = word.removesuffix(ending), ending
-            if word in ("key", "pass") and before not in _SECURITY:  # monkey, bypass
+            if word in ("key", "pass") and before not in _SECURITY | {"my"}:  # monkey, bypass
                 return _NONE
         level, kind = _WHOLE.get(word, _NONE)
         if word in ("key", "keys", "token", "tokens", "pass") and before:
@@ -159,6 +174,8 @@ def _judge(parts: list[str], index: int) -> Credential:
             elif word == "key":
                 level = Level.MEDIUM
         elif level == Level.MEDIUM and before in _SECURITY:
+            level = Level.STRONG
+        if level == Level.MEDIUM and after == ["api"]:  # the order of many languages: `chave_api`
             level = Level.STRONG
     short = level == Level.STRONG and all(len(word) <= 2 and word.isascii() for word in after)
     if not level or short or _NEUTRAL.issuperset(after):

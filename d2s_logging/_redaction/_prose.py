@@ -12,9 +12,9 @@ from d2s_logging._redaction._values import SCHEME, is_placeholder, is_secret
 
 # It ends at a space, a quote, an escape, a field, or a separator before the next item.
 _BARE: Final = re.compile(
-    rf"`?(?P<scheme>{SCHEME})?"
+    rf"[`“‘「『]?(?P<scheme>{SCHEME})?"
     r"""
-    (?P<value>(?:[^\s"'`\\,;&<{，。；、）（]|[,;&](?![\w.-]{1,40}=|[\s"']|$)|<(?!/))++)""",
+    (?P<value>(?:[^\s"'`\\,;&<{，。；、）（”’」』]|[,;&](?![\w.-]{1,40}=|[\s"']|$)|<(?!/))++)""",
     re.X,
 )
 _PEEK: Final = 300  # enough to judge a value by
@@ -45,7 +45,12 @@ COMMANDS: Final = {
         ("mysql mysqldump mysqladmin mariadb", rf"""{_WITHIN}[ "']-p"""),
         ("sshpass", rf"{_GAP}[\"']?-p{_GAP}?"),
         ("login mongo mongosh", rf"""{_WITHIN}[ "']-p{_GAP}"""),
-        ("redis", rf"""-cli{_WITHIN}[ "']-a{_GAP}"""),
+        ("redis", rf"""-cli{_WITHIN}[ "'](?:-a|AUTH){_GAP}"""),
+        ("zip unzip sqlcmd ipmitool", rf"""(?=[ "']){_WITHIN}[ "']-P{_GAP}"""),
+        ("7z rar unrar", rf""" [aex]{_WITHIN} -p"""),
+        ("ldapsearch ldapadd ldapmodify", rf"{_WITHIN} -w "),
+        ("htpasswd", r" -\w*b\w* \S{1,200} \S{1,64} "),
+        ("smbclient", rf"{_WITHIN} -U \w{{1,64}}%"),
         ("curl", rf"""{_WITHIN}[ "'](?:-u|--user){_GAP}?\\?["']?[\w.@-]*:"""),
         ("IDENTIFIED", r"(?: WITH \w+)? BY "),
         ("identified", r"(?<=['%@] identified)(?: with \w+)? by "),
@@ -56,6 +61,41 @@ COMMANDS: Final = {
 }
 COMMANDS["echo"] = rf"echo (?:-n )?{_ARGUMENT}(?= ?\| ?(?:sudo -S|chpasswd|[^\n|]{{0,200}}-stdin))"
 """Commands that take a password with no name to it, by a word that they hold."""
+
+ACCOUNTS: Final = ("admin", "administrator", "Administrator", "root", "postgres")
+_AFTER_ACCOUNT: Final = r"""(?:["'], ?["']| / |[/:](?=[^\s/]{0,64}(?:\s|$))|，| 和 )"""
+# A word with both letters and digits, which is neither a call nor part of a path or a longer name.
+_MIXED: Final = (
+    r"(?a:(?=[^\s\d]{0,64}\d)(?=\d*+[A-Za-z])"
+    r"(?P<value>[A-Za-z0-9][\w!@#$%^&*+-]{7,64}+)(?![(\[/=]|\.\w))"
+)
+_NEARBY: Final = re.compile(
+    rf"""(?:(?!(?<!\.)\. )[^\n"'()=。]){{1,32}}?(?a:(?<![\w./\\{{%$<-])){_MIXED}"""
+)
+_TERM: Final = re.compile(
+    r"(?i)sha-?\d|base\d\d|pbkdf|rfc|pkcs|aes-?\d|25519|utf-?\d|bit|byte|char"
+)
+
+
+def account_passwords(source: Source, word: str) -> Iterator[Span]:
+    """What follows a well-known account: `Client("admin", "…")`, `root / …`"""
+    for match in re.finditer(rf"{word}(?<![\w/.]{word}){_AFTER_ACCOUNT}{_MIXED}", source.text):
+        if _is_made_up(match["value"]):
+            yield *match.span("value"), "password"
+
+
+def nearby_value(source: Source, at: int, name: Credential) -> Iterator[Span]:
+    """A word further on in the name's sentence that looks like a password."""
+    if match := _NEARBY.match(source.text, at, at + _PEEK):
+        start, end = match.span("value")
+        region = source.region(at - 1)
+        prose = end <= region.end if region else source.in_sentence(at) or " .." in match[0]
+        if prose and _is_made_up(match["value"]):
+            yield start, end, name.kind
+
+
+def _is_made_up(value: str) -> bool:
+    return is_secret(value, Level.MEDIUM) and not _TERM.search(value)
 
 
 def command_passwords(source: Source, word: str) -> Iterator[Span]:
@@ -142,7 +182,7 @@ def _is_code(source: Source, start: int, value: str, end: int) -> bool:
 
 
 def _is_prose(words: list[str]) -> bool:
-    if len(words) == 1 and words[0].endswith(("ed", "ing", "ly")):
+    if words[0].endswith(("ed", "ing", "ly")) and _PROSE_WORDS.issuperset(words[1:2]):
         return True
     if not words[0].isascii() or any(credential(word).level for word in words):
         return True

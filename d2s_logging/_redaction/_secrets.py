@@ -11,7 +11,7 @@ from d2s_logging._redaction._collector import Collector
 from d2s_logging._redaction._lexer import Source
 from d2s_logging._redaction._names import stems
 from d2s_logging._redaction._policy import Patterns
-from d2s_logging._redaction._prose import COMMANDS, command_passwords
+from d2s_logging._redaction._prose import ACCOUNTS, COMMANDS, account_passwords, command_passwords
 from d2s_logging._redaction._random import may_be_part, random_strings
 from d2s_logging._redaction._shapes import PREFIXED, Rule
 from d2s_logging._redaction._spans import Span, outside_markers
@@ -32,6 +32,7 @@ def _rules_by_word() -> dict[str, list[Rule]]:
     rules: dict[str, list[Rule]] = {"PRIVATE": [_shapes.private_keys]}
     rules |= {word: [_shapes.webhooks] for word in ("services", "webhooks", "hook", "telegram")}
     rules |= {word: [functools.partial(command_passwords, word=word)] for word in COMMANDS}
+    rules |= {word: [functools.partial(account_passwords, word=word)] for word in ACCOUNTS}
     for prefix, rule in PREFIXED.items():
         rules.setdefault(re.split("[_.-]", prefix)[0], []).append(rule)
     return rules

@@ -8,21 +8,22 @@ from d2s_logging._redaction._collector import Collector
 from d2s_logging._redaction._expressions import LITERAL, SLOT, Value, pieces
 from d2s_logging._redaction._lexer import Region
 from d2s_logging._redaction._names import Credential, Level, credential
-from d2s_logging._redaction._prose import bare_value
+from d2s_logging._redaction._prose import bare_value, nearby_value
 
 _NAME_REST: Final = re.compile(r"(?:[A-Za-z0-9_À-ɏЀ-ӿ]|-(?=[A-Za-z])){0,60}+(?:\.value\b)?")
 _NAME_REVERSED: Final = re.compile(r"([\w-]{0,60})(?:[ .][A-Za-z]{2,13}\b)?")
 _TIE: Final = re.compile(
     r"""(?P<closed>\\*["'`]|\*\*)?
     (?:[\])）】]|\(\)|\.(?:strip|lower|encode|decode|get_secret_value)\(\))*+[ \t]*+(?:
-        (?P<compared>[=!]==?|(?:not[ ])?in(?=[ ]?[(\[{])|\.(?:startswith|endswith|equals)(?=\())
+        (?P<compared>[=!]==?|(?:not[ ])?in(?=[ ]?[(\[{])
+          | \.(?:startswith|endswith|equals|send_keys|fill|setText)(?=\())
       | (?::[ ]?[A-Za-z][\w.]*+(?:\[[^\n=]{1,80}\])?(?:[ ]\|[ ]\w+)*[ ]?(?==[ "']))?
         (?P<assigned>[:+?]?=>?|＝|<-|->|→|:-(?=\w)|or(?=[ ]["'])|%3[Dd])
       | (?P<colon>[:：]) | (?P<comma>,) | (?P<call>\(|(?<=[ ])\[) | (?P<tag>>(?=[^\s<]{1,100}</))
       | (?P<said>
             (?:(?:for|of)[ ][\w .@'-]{1,40}?[ ]?)?
             (?:(?:is|was|(?:set|changed|reset)[ ]to|ist|est|es)(?:[ ]now)?\b:?|(?<=\w)[:=](?=[ ]))
-          | [^\W\x00-\x7f]{0,4}?[是为為は은는:：][:：]?)
+          | [^\W\x00-\x7f]{0,4}?[是为為成は은는:：][:：]?)
       | (?<=[ \t])(?P<spaced>(?:(?:[a-z]{2,12}[ ]){0,2}[a-z]{2,12}:(?=[ ])|\|)?)
       | (?<=[^\x00-\x7f])(?P<joined>)(?=[A-Za-z0-9])
     )[ \t]*+""",
@@ -45,7 +46,9 @@ _FIRST_ARGUMENT: Final = re.compile(
 )
 _TARGETS: Final = re.compile(r"[ \t(]*((?:[\w.]+, ?)*)[\w.]*$")
 _MORE_TARGETS: Final = re.compile(r"(?:, ?[\w.]+){0,8}\)? = \(?")
-_AFTER_STRING: Final = re.compile(r"\s*(?:(?P<joined>\+|(?=[bfru]?[\"']))|,|% ?\(?|\.format\()\s*")
+_AFTER_STRING: Final = re.compile(
+    r"\s*(?:(?P<joined>\+|\) [=!]=|(?=[bfru]?[\"']))|,|% ?\(?|\.format\()\s*"
+)
 _RESULT: Final = re.compile(r"\b(?:return|yield|case)[ \t]+(?:[\w.]+ [=!]= )?")
 _NEXT_LINE: Final = re.compile(r"(?:[|>]-?)?[ \t]*\r?\n[ \t#]*+")
 _CONDITION: Final = re.compile(r"\s*(?:if|elif|while|for|with|def) ")
@@ -77,6 +80,12 @@ class _Name:
         self.limit = len(self.text)
 
     def search(self) -> None:
+        before = len(self.found.spans)
+        self._search_ties()
+        if self.name.level == Level.STRONG and before == len(self.found.spans):
+            self.found.spans += nearby_value(self.source, self.end, self.name)
+
+    def _search_ties(self) -> None:
         text, end = self.text, self.end
         if text.endswith(("def ", "match "), 0, self.start) and text.startswith(("(", ":"), end):
             self._results()
@@ -145,7 +154,7 @@ class _Name:
         self.found.expression(at, self.limit, name, compared=how == "compared")
 
     def _goes_on_after(self, region: Region, at: int) -> bool:
-        """`"password=" + "…"`, and `log("password=%s", "…")`"""
+        """`"password=" + "…"`, `input("password: ") == "…"` and `log("password=%s", "…")`"""
         slot = SLOT.match(self.text, at + (self.text[at : at + 1] in "'\""), region.end)
         if at < region.end and not slot:
             return False

@@ -18,7 +18,7 @@ SCHEME: Final = r"(?i:bearer|basic|token|digest|bot|api-?key|negotiate)[ ]+"
 
 _CHUNK: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _HEX: Final = re.compile(r"(?=[a-fA-F-]*+[0-9])(?=[0-9-]*+[a-fA-F])[0-9a-fA-F-]{16,}")
-_NUMBER: Final = re.compile(r"[\d.+-]+(?:[eE][+-]?\d{1,3})?[A-Za-z]{0,3}")
+_NUMBER: Final = re.compile(r"(?:[\d.+-]|(?<=[\d.])[eE](?=[+-]))+(?:[eE]\d{1,3})?[A-Za-z]{0,3}")
 _PLACEHOLDER: Final = re.compile(
     r"""\s*(?:
         (?i:none|null|nil|true|false|n/a|todo|unset|undefined|redacted|bearer|basic|\.\.\.|…)

@@ -1,0 +1,133 @@
+"""What `redact()` finds, what it changes by mistake, and how long it takes.
+
+Detection stands beside detect-secrets, and time beside `ast.parse`. Times are CPU time, the best
+of several interleaved runs.
+"""
+
+import ast
+import importlib.util
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from detect_secrets.core.scan import scan_file
+from detect_secrets.settings import default_settings
+
+from benchmarks import redaction_cases, redaction_fresh, redaction_wider
+from benchmarks.redaction_cases import Case, leaked
+from d2s_logging import redact
+from d2s_logging._redaction import forget
+
+SEEDS = range(1, 6)
+ROUNDS = 5
+ONLINE_CHECKS = "detect_secrets.filters.common.is_ignored_due_to_verification_policies"
+LIBRARIES = ["paddle/nn", "paddle/vision", "torch/nn", "keras/src/layers"]
+SIZE = 30_000  # characters, of the smaller text of each shape
+SHAPES: dict[str, Callable[[int], str]] = {
+    "one line of code": lambda n: f"x{n} = f(key, 'mean', token); ",
+    "one line of secrets": lambda n: f"password='made-up-{n}'; ",
+    "one word": lambda n: "aB3",
+    "single quotes": lambda n: "'",
+    "mixed quotes": lambda n: "\"'\\",
+    "names with no value": lambda n: "password=",
+    "open brackets": lambda n: "secret=(",
+    "addresses": lambda n: "a://b:c@",
+}
+
+
+def by_detect_secrets(text: str) -> str:
+    """It only reports, so it is given credit for the whole of each line that it reports."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".py") as file:
+        file.write(text)
+        file.flush()
+        reported = {secret.line_number for secret in scan_file(file.name)}
+    return "\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in reported)
+
+
+def removed(cases: list[Case], redactor: Callable[[str], str]) -> float:
+    return sum(not leaked(case, redactor(case.text)) for case in cases) / len(cases)
+
+
+def detection() -> None:
+    sets = {
+        "redaction_cases": lambda seed: redaction_cases.cases(seed, 600),
+        "redaction_wider": redaction_wider.cases,
+        "redaction_fresh": redaction_fresh.cases,
+    }
+    print(f"Secrets fully removed, at {len(SEEDS)} seeds (target: 99% of the first set)")
+    with default_settings() as settings:
+        settings.disable_filters(ONLINE_CHECKS)
+        for name, make in sets.items():
+            batches = [list(make(seed)) for seed in SEEDS]
+            ours = [removed(batch, redact) for batch in batches]
+            theirs = removed(batches[0], by_detect_secrets)
+            print(
+                f"  {name}, {len(batches[0])} cases: {min(ours):.1%} to {max(ours):.1%};"
+                f" detect-secrets {theirs:.1%} at the first seed"
+            )
+
+
+def files_of(library: str) -> list[str]:
+    package, _, folder = library.partition("/")
+    paths = Path(importlib.util.find_spec(package).origin).parent.joinpath(folder).rglob("*.py")
+    return [path.read_text(encoding="utf-8") for path in sorted(paths)]
+
+
+def false_positives(libraries: dict[str, list[str]]) -> None:
+    print("Lines changed in ordinary source (target: at most 1 in 10,000)")
+    for name, files in libraries.items():
+        changed = [
+            before != after
+            for text in files
+            for before, after in zip(text.split("\n"), redact(text).split("\n"), strict=True)
+        ]
+        print(f"  {name}: {sum(changed)} of {len(changed):,}")
+
+
+def best(*jobs: tuple[Callable[[str], object], list[str]]) -> list[float]:
+    """Each run starts with no word known, as a new process does."""
+    seconds = [float("inf")] * len(jobs)
+    for _ in range(ROUNDS):
+        for index, (function, texts) in enumerate(jobs):
+            forget()
+            start = time.process_time()
+            for text in texts:
+                function(text)
+            seconds[index] = min(seconds[index], time.process_time() - start)
+    return seconds
+
+
+def speed(files: list[str]) -> None:
+    ours, parse = best((redact, files), (ast.parse, files))
+    size = sum(map(len, files)) / 1e6
+    print(f"redact() reads that source at {size / ours:.1f} MB/s, ast.parse at {size / parse:.1f}")
+    print(f"  {ours / parse:.2f}x the time (target: at most 1)")
+
+
+def linearity(files: list[str]) -> None:
+    print("Time for 10 times the text (target: at most 12x)")
+    source = "".join(files)[:SIZE]
+    pairs = {"ordinary source": (source, source * 10)}
+    for name, unit in SHAPES.items():
+        text = "token = " + "".join(map(unit, range(10 * SIZE // len(unit(0)))))
+        pairs[name] = (text[:SIZE], text[: 10 * SIZE])
+    for name, (small, large) in pairs.items():
+        ten_small, one_large = best((redact, [small] * 10), (redact, [large]))
+        rate = len(large) / 1e6 / one_large
+        print(f"  {name}: {10 * one_large / ten_small:.1f}x, at {rate:.1f} MB/s")
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")  # of the libraries' own escape sequences
+    detection()
+    libraries = {name: files_of(name) for name in LIBRARIES}
+    false_positives(libraries)
+    files = [text for texts in libraries.values() for text in texts]
+    speed(files)
+    linearity(files)
+
+
+if __name__ == "__main__":
+    main()
