@@ -143,7 +143,7 @@ def show(title: str, seconds: dict[str, float]) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         d2s_logging.configure(verbosity=1, sinks=f"jsonl:{folder}/d2s.jsonl")
-        with Conversion("paddle.ast", Site(), limited=False) as conversion:
+        with Conversion("paddle.ast", Site("main", __file__, 1), limited=False) as conversion:
             writers = peers(Path(folder)) | ours(conversion)
             title = "One JSON record to a file (target 1.0x)"
             show(f"{title}, names from 200 functions", enabled(writers, 200))

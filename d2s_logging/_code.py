@@ -22,8 +22,10 @@ class Site(NamedTuple):
     line: int | None = None
 
     def fields(self) -> Fields:
-        pairs = zip((Key.FUNCTION, Key.FILE, Key.LINE), self, strict=True)
-        return {key: value for key, value in pairs if value is not None}
+        fields = {Key.FUNCTION: self.function, Key.FILE: self.path, Key.LINE: self.line}
+        if None not in self:
+            return fields
+        return {key: value for key, value in fields.items() if value is not None}
 
 
 def render(code: Code) -> str:

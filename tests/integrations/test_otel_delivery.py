@@ -32,20 +32,21 @@ def test_a_burst_of_20_000_records_arrives_whole(protocol):
 
 def test_200_records_of_1_mib_arrive_in_chunks_within_64_mb(protocol):
     program = f"""{START}
-    import resource
+    def peak():  # `ru_maxrss` would start from this test's own
+        return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
     d2s_logging.configure(redact="off")
     log(1, "the exporter is loaded")
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak()
     for n in range(200):
         with d2s_logging.conversion("f") as c:
             c.source(f"x = {{n:011}}\\n" * 65_536)
     d2s_logging.shutdown()
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    print(peak() - before)
     """
     with Receiver(protocol) as receiver:
         done = python(program, **receiver.variables)
     assert done.stderr == ""
-    assert int(done.stdout) < 64_000  # KiB
+    assert 1e6 < int(done.stdout) * 1024 < 64e6
     texts = {}
     for log in receiver.named("source.captured"):
         assert len(log.body) <= 64_000
