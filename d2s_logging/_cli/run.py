@@ -97,6 +97,7 @@ def _gdb(symbol: str) -> list[str]:
         raise click.UsageError(f"--gdb takes a function's name or FILE:LINE, not {symbol!r}")
     if not (gdb := shutil.which("gdb")):
         raise click.UsageError("--gdb needs gdb, which is not on PATH; install it first")
-    steps = ["set breakpoint pending on", f"break {symbol}", "run"]
+    past_stubs = '!$_caller_matches(".*@plt", 0)'  # the linker's stub has the function's name too
+    steps = ["set breakpoint pending on", f"break {symbol} if {past_stubs}", "run"]
     options = [word for step in steps for word in ("-ex", step)]
     return [gdb, "-quiet", "-return-child-result", *options, "--args"]

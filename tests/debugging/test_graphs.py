@@ -103,8 +103,7 @@ def straight(engine):
 
     def function(x):
         y = probe(probe(x * 2, "first"), "second")
-        for _ in (1, 2, 3, 4, 5, 6):  # SOT discards a small graph
-            y = sin(y) + x
+        y = sin(sin(sin(sin(sin(y) + x) + x) + x) + x) + x  # SOT discards a small graph
         probe(x + 1, "unused")
         return y
 
@@ -216,17 +215,18 @@ def test_a_failure_in_the_callback_does_not_reach_the_program(engine, records, m
 
 
 def branching(engine):
-    total = engine.total
+    total, is_paddle = engine.total, engine.name.startswith("paddle")
 
     def function(x):
         if total(x) > 0:  # noqa: SIM108
             y = probe(x * 2, "yes")
         else:
             y = probe(x * -2, "no")
-        while total(y) < 30:
-            y = probe(y * 2, "body")
+        z = y.detach() if is_paddle else y  # Paddle can't differentiate a loop after a branch
+        while total(z) < 30:
+            z = probe(z * 2, "body")
         probe(x, "end")
-        return y
+        return y + z
 
     return function
 

@@ -32,12 +32,13 @@ EVERY_ENGINE = """
 @pytest.mark.engine
 def test_eager_stops_pdb_in_the_users_file_with_real_values():
     flags = ["--eager", "--sink", "jsonl:log"]
-    done = python(EVERY_ENGINE, run=flags, stdin="p 'y is %d' % int(y)\nc\n" * 7)
+    # A dataset still traces its function once, to learn the types of its results.
+    done = python(EVERY_ENGINE, run=flags, stdin="p 'y is %d' % int(y)\nc\n" * 8)
     stops = re.findall(r"> (.*)\((\d+)\)step\(\)", done.stdout)
-    assert [(Path(path).name, line in "67") for path, line in stops] == [("program.py", True)] * 7
+    assert [(Path(path).name, line in "67") for path, line in stops] == [("program.py", True)] * 8
     assert re.findall(r"y is (\d)", done.stdout) == list("2345678")
-    records = read_log("log") if Path("log").exists() else []
-    assert named(records, "source.captured") + named(records, "graph.captured") == []
+    sources = named(read_log("log"), "source.captured")
+    assert [record["code.function.name"] for record in sources] == ["mapped"]
 
 
 @pytest.mark.engine
@@ -136,6 +137,7 @@ triple = load("tripling", ["triple.cc"], extra_cxx_cflags=flags, build_directory
 @pytest.mark.system
 def test_gdb_stops_inside_a_custom_operator_of_a_converted_function():
     Path("triple.cc").write_text(OPERATOR)
+    Path("build").mkdir()
     source = f"""{BUILD}
 @paddle.jit.to_static(full_graph=True)
 def model(x):
@@ -145,7 +147,7 @@ print("result", model(paddle.ones([1])).item())
 """
     typed = "backtrace 60\nthread\ncontinue\n"
     output = python(source, run=["--gdb", "Triple"], stdin=typed).stdout
-    assert re.search(r"Breakpoint 1, Triple \(x=.*triple\.cc:5", output)
+    assert re.search(r"Breakpoint 1\S* Triple \(x=.*\s+at .*triple\.cc:5", output)
     assert "PirInterpreter" in output
     assert "Current thread is 1 " in output
     assert "result 6.0" in output

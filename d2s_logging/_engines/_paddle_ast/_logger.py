@@ -1,6 +1,7 @@
 """Takes over Paddle's `TranslatorLogger`: its settings drive ours, and it prints nothing raw."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, Final
@@ -19,6 +20,12 @@ from d2s_logging._values import ALL_PASSES, parse_code_level, parse_verbosity
 _CLASS: Final = "paddle.jit.dy2static.logging_utils:TranslatorLogger"
 _OWN_FORMAT: Final = "%(asctime)s %(name)s %(levelname)s: %(message)s"
 _DUMP: Final = "[JIT]"
+# An operator's string attribute can be any run-time string, so only Paddle's own are kept.
+_ATTRIBUTE: Final = re.compile(r'[{,](\w+):\[?"(.*?)"\]?(?=,\w+:|\} : )', re.DOTALL)
+_PADDLES_OWN: Final = {
+    *("name", "output_name", "parameter_name", "struct_name"),
+    *("data_format", "mode", "padding_algorithm", "pooling_type"),
+}
 
 
 def hooks() -> list[Hook]:
@@ -92,17 +99,21 @@ def _log(paddles: Any, level: int, msg: Any, *args: Any, **options: Any) -> None
         return
     head, _, code = str(msg).partition("\n")
     if _DUMP in head:
-        if wanted(Event.DUMPED):
-            called_function()[1].dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
-        _forward(
-            paddles, logging.INFO, f"(Level {level}) {head}", code=code, language=Language.GRAPH
-        )
+        if wanted(Event.DUMPED) or _listeners(paddles.logger):
+            _log_dump(paddles, level, head, code)
     elif head.startswith("Source code:"):
         _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code)
     else:
         if not running.decision:  # whose outcome is reported instead
             _messages.log(level, msg, args, _lines.caller(), options)
         _forward(paddles, logging.INFO, f"(Level {level}) {msg}", args)
+
+
+def _log_dump(paddles: Any, level: int, head: str, code: str) -> None:
+    reporter = called_function()[1]
+    reporter.hide(value for name, value in _ATTRIBUTE.findall(code) if name not in _PADDLES_OWN)
+    reporter.dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
+    _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code, graph_of=reporter)
 
 
 def _warn(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
@@ -156,7 +167,7 @@ def _forward(
     msg: str | None,
     args: tuple[Any, ...] = (),
     code: str | None = None,
-    language: str = Language.PYTHON,
+    graph_of: Reporter | None = None,
     title: str = "",
 ) -> None:
     """Give the user's handlers on Paddle's logger its message, redacted."""
@@ -167,9 +178,10 @@ def _forward(
     if msg is not None:
         fields |= {Key.MESSAGE: _messages.fill(msg, args), Key.MESSAGE_TEMPLATE: msg}
     if code is not None:
+        language = Language.GRAPH if graph_of else Language.PYTHON
         fields |= {Key.CODE: code, Key.CODE_LANGUAGE: language}
     _originals.learn()
-    fields = redact_fields(fields, ready().policy, called_function()[1].hidden)
+    fields = redact_fields(fields, ready().policy, (graph_of or called_function()[1]).hidden)
     text = "\n".join(filter(None, (title, fields.get(Key.MESSAGE), fields.get(Key.CODE))))
     record = logger.makeRecord(logger.name, level, "(unknown file)", 0, text, (), None)
     if logger.filter(record):

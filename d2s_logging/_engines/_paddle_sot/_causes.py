@@ -24,6 +24,8 @@ _BRANCH_HINT: Final = (
     "Use paddle.where, or move the branch or loop into a function marked "
     "@paddle.jit.marker.capture_control_flow."
 )
+_CLOSURE_TEXT: Final = "SOT can't follow a for loop beside closure variables, so it runs eagerly"
+_CLOSURE_HINT: Final = "Pass what nested functions share as arguments, or move the loop out."
 _FORCED_HINT: Final = "Remove the marker or the psdb call if this part should be compiled."
 _RAISED_HINT: Final = "Validate inputs before the compiled call: after one error, it stays eager."
 
@@ -46,7 +48,7 @@ _FAILURES: Final = [
     (re.compile(r"if.else|true_fn|while_loop|while op"), Reason.BRANCH_MISMATCH),
     (re.compile(r"InvalidArgument|OutOfRange|data type of"), Reason.INVALID_OPERAND),
 ]
-_UNDER_STACK: Final = re.compile(r"In \w+ code:.*?^\s*\w+Error: (.*)", re.MULTILINE | re.DOTALL)
+_UNDER_STACK: Final = re.compile(r"In \w+ code:.*?^\s*(\w+Error: .*)", re.MULTILINE | re.DOTALL)
 _CALLING: Final = ("CALL", "PRECALL", "LOAD_METHOD", "LOAD_ATTR", "BINARY_OP", "COMPARE_OP")
 
 
@@ -69,6 +71,9 @@ def of_break(translation: Translation, error: BaseException) -> Cause:
     reason = next((_KINDS[base.__name__] for base in bases if base.__name__ in _KINDS), None)
     if bases[0].__name__ == "InferMetaBreak" and root.__context__:
         return _untraceable(site, root.__context__)
+    if "`locals`" in text and executors:  # refused before any line is simulated
+        use = next(each for each in executors[-1]._instructions if each.argval == "locals")
+        site = site._replace(line=_lines.line_at(_lines.code_in(executors[-1]), use.offset))
     if _READS_VALUE.search(text):
         reason = Reason.DATA_DEPENDENT_VALUE
     is_test = "JUMP" in operation and reason == Reason.DATA_DEPENDENT_VALUE
@@ -98,6 +103,8 @@ def of_fallback(translation: Translation, error: BaseException) -> Cause:
     cause, words = translation.cause or of_break(translation, error), safe_str(error)
     if "FOR_ITER" in words:
         obstacle = "SOT can't break inside a for loop"
+    elif "closure" in words and not translation.cause and "closure" in cause.text:
+        return Cause(cause.site, Reason.UNSUPPORTED_SYNTAX, _CLOSURE_TEXT, _CLOSURE_HINT)
     elif "closure" in words:
         obstacle = "SOT can't break in a function that shares variables with a nested one"
     elif translation.cause:

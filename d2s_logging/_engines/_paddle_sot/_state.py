@@ -105,6 +105,7 @@ def _run_time_strings(variable: Any) -> Iterator[str]:
     name = str(getattr(tracker, "attr", None) or getattr(tracker, "name", None))
     is_pythons = name.startswith("__") and name.endswith("__")  # `__name__`, `__globals__`
     is_namespace = type(variable).__name__.endswith("GlobalVariable")
-    if not (type(tracker).__name__ == "ConstTracker" or is_pythons or is_namespace):
+    is_fixed = str(type(value).__module__).startswith(("d2s_logging", "_sitebuiltins"))
+    if not (type(tracker).__name__ == "ConstTracker" or is_pythons or is_namespace or is_fixed):
         # Paddle quotes an object by its repr.
         yield from strings_in(attributes(value) if type(variable).__name__ in _OBJECTS else value)
