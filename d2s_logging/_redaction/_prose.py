@@ -101,8 +101,10 @@ def _is_made_up(value: str) -> bool:
 def command_passwords(source: Source, word: str) -> Iterator[Span]:
     for match in re.finditer(COMMANDS[word], source.text):
         value = match[match.lastgroup or 0]
-        if not is_placeholder(value) and "{" not in value and value[0] not in ",)]":
-            yield *match.span(match.lastgroup or 0), "password"
+        start, end = match.span(match.lastgroup or 0)
+        between_strings = source.region(match.start()) and not source.region(start)
+        if not (is_placeholder(value) or "{" in value or between_strings):
+            yield start, end, "password"
 
 
 def bare_value(

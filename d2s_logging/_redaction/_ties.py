@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from d2s_logging._redaction._collector import Collector
-from d2s_logging._redaction._expressions import LITERAL, SLOT, Value, pieces
+from d2s_logging._redaction._expressions import LITERAL, SLOT, Piece, Value, pieces
 from d2s_logging._redaction._lexer import Region
 from d2s_logging._redaction._names import Credential, Level, credential
 from d2s_logging._redaction._prose import bare_value, nearby_value
@@ -30,6 +30,8 @@ _TIE: Final = re.compile(
     re.X,
 )
 _LITERAL: Final = re.compile(LITERAL)
+_CUT_SHORT: Final = re.compile(r"""\\*["'](\w[^\r\n"']*+)(?!["'])""")
+_GLUED: Final = re.compile(r"(?!(?:if|else|for|in|is|not|and|or)\b)[^\W_]")
 _PAIRED: Final = re.compile(r"(?i).*(?:auth|login|creds|credentials?)")
 _PAIR: Final = re.compile(r"""["'\]]* ?[=:] ?[(\[]""")
 _VALUE_KEY: Final = re.compile(
@@ -119,7 +121,7 @@ class _Name:
         region = self.source.region(self.start)
         if region is None or (tie["closed"] and tie.end("closed") > region.end):
             return None
-        glued = self.text[region.end + 1 : region.end + 2].isalnum()
+        glued = _GLUED.match(self.text, region.end + 1)
         return None if glued and region.quote in ("'", '"') else region  # after a stray quote
 
     def _ends_header(self) -> bool:
@@ -134,7 +136,7 @@ class _Name:
         if how in ("colon", "assigned") and (below := _NEXT_LINE.match(text, at, at + 200)):
             kept = tie["closed"] or how == "assigned"
             at, how = below.end(), "below"
-            self.limit = self.limit if at < self.limit else len(text)
+            self.limit = len(text) if region and region.quote == "#" else self.limit
             name = name if kept else name.at_most(Level.MEDIUM)
         elif how == "spaced" and text.startswith("-", self.start):  # a flag
             how = "assigned"
@@ -142,6 +144,8 @@ class _Name:
         if not _LITERAL.match(text, at, self.limit):
             if span := bare_value(self.source, self.start, at, region, how, name):
                 self.found.spans.append(span)
+            elif not loose and (cut := _CUT_SHORT.match(text, at, self.limit)):
+                self.found.judge(Value(name.level, [Piece(*cut.span(1))]), name.kind)
             if span or loose:
                 return
         if how == "assigned" and self._unpacked():

@@ -29,8 +29,8 @@ _PLACEHOLDER: Final = re.compile(
     re.X,
 )
 _PLACE: Final = re.compile(
-    r"(?:~|\.{0,2}|[A-Z]:)[/\\][\w./\\ *-]*|\w+://[^@]*"
-    r"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|crt|p12|env|cfg|ini|toml|py|pth?|pkl)"
+    r"(?:(?:~|\.\.?|[A-Z]:|\\)[/\\]|/)(?:[A-Za-z_.]*+[/\\]?|[\w.-]++[/\\][\w./\\ *-]+)"
+    r"|\w+://[^@]*|[\w./-]+\.(?:pem|key|json|txt|ya?ml|crt|p12|env|cfg|ini|toml|py|pth?|pkl)"
 )
 # Words with digits or a symbol, or three with hyphens. Not `layer_1`, `g2sum` or `a.b`.
 _MADE_UP: Final = re.compile(

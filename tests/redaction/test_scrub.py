@@ -1,0 +1,165 @@
+"""`d2s scrub`, on text logs and on JSON Lines."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from support import D2S, command, password, python, read_log
+
+from d2s_logging import configure, conversion, shutdown, translator
+from d2s_logging._cli.scrub import scrub
+from d2s_logging._redaction import forget
+
+SECRET = password()
+MASK = "[REDACTED-password]"
+HEADER = "Mon Jan 05 10:00:00 Dynamic-to-Static INFO: (Level 1)"
+TEXT = f"""{HEADER} Source code:
+def f(x):
+    password = '{SECRET}'
+    return x
+
+{HEADER} Transformed code:
+__return_value_0 = '{SECRET}'
+"""
+
+
+def scrubbed(data, *flags):
+    forget()
+    Path("given.log").write_bytes(data if isinstance(data, bytes) else data.encode())
+    result = CliRunner().invoke(scrub, ["given.log", *flags], catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout_bytes
+
+
+def our_log(sink="jsonl:raw.jsonl", lines=0):
+    configure(verbosity=2, code_level="all", redact="off", sinks=[sink])
+    with conversion("f") as c:
+        c.source(f"password = '{SECRET}'\n" + f"g('{SECRET}', 'walrus')\n" * lines)
+        c.transformed("Move", f"kestrel('{SECRET}', 'walrus')")
+        translator.warn("got %s", SECRET)
+    shutdown()
+    return Path("raw.jsonl").read_bytes()
+
+
+def records_of(data):
+    Path("clean.jsonl").write_bytes(data)
+    return read_log("clean.jsonl")
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_text_log_changes_only_where_a_secret_stood(start, newline):
+    text = start + TEXT.replace("\n", newline)
+    assert scrubbed(text).decode() == text.replace(SECRET, MASK)
+    assert scrubbed(text, "--redact", "LITERALS").decode() == text.replace(SECRET, "[REDACTED]")
+    assert scrubbed(text, "--redact", "off").decode() == text
+
+
+def test_source_keeps_only_the_headers_of_a_text_log():
+    assert (
+        scrubbed(TEXT, "--redact", "source").decode()
+        == f"{HEADER} [REDACTED]\n\n{HEADER} [REDACTED]\n"
+    )
+
+
+def test_standard_input_is_read_and_the_environments_patterns_count():
+    done = command(D2S, "scrub", stdin=TEXT + "ACME-42", D2S_REDACT_PATTERNS=r"ACME-\d+")
+    assert done.stdout == TEXT.replace(SECRET, MASK) + "[REDACTED-pattern]"
+
+
+def test_a_files_secret_is_masked_above_the_line_that_names_it():
+    assert SECRET.encode() not in scrubbed(f"{HEADER} got {SECRET}\n{TEXT}")
+
+
+def test_bytes_that_are_not_utf_8_and_an_empty_file_pass_through():
+    assert scrubbed(b"\xff\xc3 pwd=" + SECRET.encode()) == b"\xff\xc3 pwd=" + MASK.encode()
+    assert scrubbed(b"") == b""
+
+
+@pytest.mark.parametrize("mode", ["secrets", "literals", "source"])
+def test_our_json_lines_stay_valid_and_scrubbing_twice_changes_nothing(mode):
+    raw = our_log()
+    clean = scrubbed(raw, "--redact", mode)
+    found = records_of(clean)
+    assert [r["d2s.sequence"] for r in found] == [r["d2s.sequence"] for r in read_log("raw.jsonl")]
+    assert {record["d2s.redaction.mode"] for record in found} == {mode}
+    shown = [word.encode() in clean for word in (SECRET, "walrus", "kestrel")]
+    assert shown == [False, mode == "secrets", mode != "source"]
+    assert scrubbed(clean, "--redact", mode) == clean
+
+
+def test_json_lines_with_a_bom_crlf_and_empty_lines_act_as_clean_ones():
+    def saved_on_windows(data):
+        return b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n")
+
+    raw = our_log()
+    assert scrubbed(saved_on_windows(raw)) == saved_on_windows(scrubbed(raw))
+
+
+@pytest.mark.parametrize("mode", ["secrets", "literals", "source"])
+def test_a_record_that_was_cut_short_leaks_nothing(mode):
+    first, *rest = our_log().splitlines(keepends=True)
+    cut = first[: first.index(SECRET.encode()) + len(SECRET)]
+    clean = scrubbed(b"".join([cut, b"\n", *rest]), "--redact", mode)
+    assert SECRET.encode() not in clean
+    assert len(records_of(clean.partition(b"\n")[2])) == len(rest)
+
+
+def test_chunks_are_joined_for_redaction_and_one_with_a_hole_is_withheld():
+    lines = our_log("jsonl:raw.jsonl?chunk_bytes=2048", lines=200).splitlines(keepends=True)
+    chunks = [
+        record for record in records_of(scrubbed(b"".join(lines))) if "d2s.chunk.index" in record
+    ]
+    assert len(chunks) > 2
+    code = "".join(chunk["d2s.code.text"] for chunk in chunks)
+    assert code == f"password = '{MASK}'\n" + f"g('{MASK}', 'walrus')\n" * 200
+    holed = records_of(scrubbed(b"".join(lines[:1] + lines[2:])))
+    assert holed[-1]["d2s.redaction.withheld"] == "missing_chunks"
+    assert SECRET not in str(holed)
+
+
+def test_another_programs_json_stays_valid():
+    line = json.dumps({"event": "login", "db": {"password": SECRET}, "step": 3})
+    assert json.loads(scrubbed(line)) == json.loads(line.replace(SECRET, MASK))
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "told"),
+    [
+        (["missing.log"], {}, "Can't read missing.log: No such file"),
+        (["."], {}, "Can't read .: Is a directory"),
+        (["log.gz"], {}, "log.gz is not UTF-8 text"),
+        (["utf16.log"], {}, "utf16.log is not UTF-8 text"),
+        (["--redact", "all"], {}, "--redact must be off, secrets, literals or source"),
+        ([], {"D2S_REDACT_PATTERNS": "("}, "D2S_REDACT_PATTERNS: '(' is not a valid"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_printed(words, variables, told):
+    Path("log.gz").write_bytes(gzip.compress(TEXT.encode()))
+    Path("utf16.log").write_text(TEXT, encoding="utf-16")
+    result = CliRunner().invoke(scrub, words, env=variables)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert told in result.stderr
+
+
+@pytest.mark.engine
+def test_paddles_own_log_is_cleaned():
+    program = f"""
+        import paddle
+
+        def f(x, password=None):
+            token = "{SECRET[:6]}" "{SECRET[6:]}"
+            if password != "{SECRET[::-1]}" and x.mean() > 0:
+                x = x + len(token)
+            return x
+
+        paddle.jit.to_static(f, full_graph=True)(paddle.ones([2]))
+    """
+    raw = python(program, TRANSLATOR_VERBOSITY="3", TRANSLATOR_CODE_LEVEL="100").stderr
+    assert min(raw.count(SECRET), raw.count(SECRET[::-1])) > 0
+    clean = command(D2S, "scrub", stdin=raw).stdout
+    assert [piece for piece in (SECRET[:6], SECRET[6:], SECRET[::-1]) if piece in clean] == []
+    kept = [line for line in raw.splitlines() if "plum" not in line and SECRET[::-1] not in line]
+    assert [line for line in clean.splitlines() if "[REDACTED" not in line] == kept
