@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -80,6 +81,23 @@ def test_a_worker_sums_up_its_own_repeats_at_its_end_and_not_its_parents(method)
         *(None, None),
         *(5, 2),
     ]
+
+
+def test_a_fork_during_a_grpc_export_waits_for_it():
+    program = """
+        import os, pathlib, time, d2s_logging
+        d2s_logging.configure(sinks="otel")
+        d2s_logging.translator.error("parent")
+        while not pathlib.Path("arrived").exists():
+            time.sleep(0.005)
+        if not (child := os.fork()):
+            d2s_logging.translator.error("child")
+            os._exit(0)
+        os.waitpid(child, 0)
+    """
+    with Receiver("grpc", lambda _: Path("arrived").touch() or time.sleep(0.2) or 200) as receiver:
+        assert python(program, PYTHONWARNINGS="ignore", **receiver.variables).stderr == ""
+    assert [log.body for log in receiver.logs] == ["parent", "child"]
 
 
 def test_a_worker_that_will_be_terminated_reports_a_loss_at_once():

@@ -5,6 +5,7 @@ The SDK's batch processor drops what overflows its queue, and batches by count, 
 
 import collections
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -72,10 +73,14 @@ class Courier(threading.Thread):
                 return
         self._lose([parcel])
 
+    def drain(self) -> bool:
+        with self._sent:
+            return self._wait(lambda: not self._bytes)
+
     def flush(self) -> None:
         """What patience doesn't see delivered is given up."""
         with self._sent:
-            if self._wait(lambda: not self._bytes):
+            if self.drain():
                 return
             parcels = [*self._under_way.values(), *self._queue]
             self._under_way.clear()
@@ -168,3 +173,14 @@ def _overhear(record: logging.LogRecord) -> bool:
         courier._complaint = " ".join(record.getMessage().split())[:300]
     courier._retried |= retrying
     return False
+
+
+def _before_fork() -> None:
+    """gRPC can't prepare for a fork while a call is under way, and then fails in the child."""
+    for thread in threading.enumerate():
+        if isinstance(thread, Courier) and thread is not threading.current_thread():
+            thread.drain()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
