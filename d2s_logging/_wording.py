@@ -46,6 +46,8 @@ HINTS: Final[dict[str, str]] = {
     Reason.OTHER: "Check that this line works eagerly, then simplify it or move it out.",
 }
 
+LAYER_HINT: Final = "Create layers and parameters in __init__, not in the compiled function."
+
 _DETAIL_WIDTH: Final = 200
 
 

@@ -66,7 +66,7 @@ OUR_KEYS = """
 
 
 def public(owner):
-    return {name for name in dir(owner) if not name.startswith("_")}
+    return {name for name in dir(owner) if name[0].isalpha()}
 
 
 def test_the_package_exports_these_names_and_no_others():

@@ -12,9 +12,11 @@ from d2s_logging._engines._paddle_ast import _lines
 from d2s_logging._engines._paddle_ast._state import ENGINE, called_function, running
 from d2s_logging._engines._places import is_user_file
 from d2s_logging._events import Key, Reason
+from d2s_logging._wording import LAYER_HINT
 
 _FRAME: Final = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 _CAUSE: Final = re.compile(r"^\s*(\w+Error: .*)", re.MULTILINE | re.DOTALL)
+_UNINITIALISED: Final = re.compile(r"Cannot find \S+\.[wb]_\d+ in scope")
 _READS: Final = {"_int_", "_float_", "_complex_", "numpy", "tolist", "__array__", "_index_"}
 _WORDS: Final = [
     (re.compile(r"bool\(Tensor\)|while pred change"), Reason.DATA_DEPENDENT_BRANCH),
@@ -126,4 +128,7 @@ def _report_run_time(reporter: Reporter, error: BaseException, static: Any) -> N
     cause = _CAUSE.search(text, end)
     message = {Key.EXCEPTION_MESSAGE: cause[1] if cause else text}
     site = stack[-1] if stack else _lines.caller()._replace(function=reporter.site.function)
-    reporter.failed(error, site, _reason_in(message[Key.EXCEPTION_MESSAGE]), message, stack)
+    reason = _reason_in(message[Key.EXCEPTION_MESSAGE])
+    if _UNINITIALISED.search(text):
+        reason, message[Key.HINT] = Reason.UNSUPPORTED_CALL, LAYER_HINT
+    reporter.failed(error, site, reason, message, stack)

@@ -13,6 +13,7 @@ from d2s_logging._engines._paddle_sot import _lines
 from d2s_logging._engines._paddle_sot._state import Cause, Translation
 from d2s_logging._engines._places import site_of
 from d2s_logging._events import Key, Reason
+from d2s_logging._wording import LAYER_HINT
 
 HANDLER_HINT: Final = (
     "Move the with or try statement out of the compiled function, or use a decorator such as "
@@ -45,6 +46,7 @@ _READS_VALUE: Final = re.compile(
 _FAILURES: Final = [
     (re.compile(r"bool\(Tensor\)"), Reason.DATA_DEPENDENT_BRANCH),
     (re.compile(r"(int|float)\(Tensor\)|'numpy' interface"), Reason.DATA_DEPENDENT_VALUE),
+    (re.compile(r"Value' object has no attribute"), Reason.UNSUPPORTED_CALL),
     (re.compile(r"if.else|true_fn|while_loop|while op"), Reason.BRANCH_MISMATCH),
     (re.compile(r"InvalidArgument|OutOfRange|data type of"), Reason.INVALID_OPERAND),
 ]
@@ -125,8 +127,10 @@ def report_failure(translation: Translation, error: BaseException) -> None:
 
 def report_error(reporter: Reporter, error: BaseException, stack: list[Site]) -> None:
     text = _words(error)
-    reason = _reason_in(text) or Reason.OTHER
-    reporter.failed(error, stack[-1], reason, {Key.EXCEPTION_MESSAGE: text}, stack)
+    reason, fields = _reason_in(text) or Reason.OTHER, {Key.EXCEPTION_MESSAGE: text}
+    if "created a layer in to_static" in text:
+        reason, fields[Key.HINT] = Reason.UNSUPPORTED_CALL, LAYER_HINT
+    reporter.failed(error, stack[-1], reason, fields, stack)
 
 
 def _untraceable(call: Site, error: BaseException) -> Cause:

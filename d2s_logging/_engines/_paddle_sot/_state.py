@@ -102,10 +102,19 @@ def attributes(value: object) -> dict[str, Any]:
 def _run_time_strings(variable: Any) -> Iterator[str]:
     held = vars(variable)
     tracker, value = held.get("tracker"), held.get("value")
-    name = str(getattr(tracker, "attr", None) or getattr(tracker, "name", None))
-    is_pythons = name.startswith("__") and name.endswith("__")  # `__name__`, `__globals__`
     is_namespace = type(variable).__name__.endswith("GlobalVariable")
     is_fixed = str(type(value).__module__).startswith(("d2s_logging", "_sitebuiltins"))
-    if not (type(tracker).__name__ == "ConstTracker" or is_pythons or is_namespace or is_fixed):
+    is_literal = type(tracker).__name__ == "ConstTracker"
+    if not (is_literal or is_namespace or is_fixed or _is_pythons(tracker)):
         # Paddle quotes an object by its repr.
         yield from strings_in(attributes(value) if type(variable).__name__ in _OBJECTS else value)
+
+
+def _is_pythons(tracker: object) -> bool:
+    """Whether it leads to a value such as `__name__`, or to an item of `__all__`."""
+    held = attributes(tracker)
+    container = attributes(attributes(held.get("container")).get("tracker"))
+    if any(type(name) is str and name == "__all__" for name in container.values()):
+        return True
+    names = (held.get(key) for key in ("attr", "name", "key"))
+    return any(type(name) is str and name[:2] == name[-2:] == "__" for name in names)
