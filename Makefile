@@ -23,7 +23,7 @@ benchmarks: .venv/dev.stamp
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/%.stamp: pyproject.toml | $(BIN)/pip
+.venv/%.stamp: pyproject.toml d2s_logging/_auto.pth d2s_logging/_pytest.py | $(BIN)/pip
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --editable . --group $*
 	touch $@

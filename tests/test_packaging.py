@@ -46,7 +46,7 @@ def test_the_wheel_holds_the_package_and_the_sdist_its_tests_too(built):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     assert {"d2s_logging/py.typed", "zz_d2s_logging.pth"} <= set(names)
-    assert all(name.startswith(("d2s_logging", "zz_")) for name in names)
+    assert all(name.startswith(("d2s_logging", "_d2s_logging", "zz_d2s_logging")) for name in names)
     with tarfile.open(sdist) as archive:
         assert any(name.endswith("/tests/conftest.py") for name in archive.getnames())
 

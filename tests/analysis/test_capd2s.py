@@ -150,12 +150,12 @@ def test_the_fixture_needs_no_conftest_and_restores_the_settings(tmp_path):
     assert "2 passed" in run_pytest(tmp_path, tests, TRANSLATOR_VERBOSITY="0")
 
 
-def test_a_run_that_does_not_use_the_fixture_loads_no_more_of_it(tmp_path):
+def test_a_run_that_does_not_use_the_fixture_does_not_import_the_package(tmp_path):
     tests = """
         import sys
 
-        def test_modules():
-            assert "d2s_logging._pytest" in sys.modules
-            assert not {"d2s_logging._analysis", "jinja2", "structlog"} & set(sys.modules)
+        def test_modules(pytestconfig):
+            assert pytestconfig.pluginmanager.has_plugin("d2s")
+            assert "d2s_logging" not in sys.modules
     """
     assert "1 passed" in run_pytest(tmp_path, tests)
