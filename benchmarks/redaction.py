@@ -24,7 +24,7 @@ SEEDS = range(1, 6)
 ROUNDS = 5
 ONLINE_CHECKS = "detect_secrets.filters.common.is_ignored_due_to_verification_policies"
 LIBRARIES = ["paddle/nn", "paddle/vision", "torch/nn", "keras/src/layers"]
-SIZE = 30_000  # characters, of the smaller text of each shape
+SIZE = 10_000  # characters, of the smaller text of each shape
 SHAPES: dict[str, Callable[[int], str]] = {
     "one line of code": lambda n: f"x{n} = f(key, 'mean', token); ",
     "one line of secrets": lambda n: f"password='made-up-{n}'; ",
@@ -33,6 +33,9 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "mixed quotes": lambda n: "\"'\\",
     "names with no value": lambda n: "password=",
     "open brackets": lambda n: "secret=(",
+    "one endless value": lambda n: "!password1:",
+    "one endless expression": lambda n: 'token "-',
+    "Chinese": lambda n: "密码a://b:",
     "addresses": lambda n: "a://b:c@",
 }
 

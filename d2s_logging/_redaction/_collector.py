@@ -1,5 +1,6 @@
 """Gathers the secrets of one text, from the places that a rule says hold a credential."""
 
+import collections
 import functools
 import re
 from typing import Final
@@ -10,6 +11,9 @@ from d2s_logging._redaction._names import Credential, Level
 from d2s_logging._redaction._spans import Span
 from d2s_logging._redaction._values import SCHEME, is_secret
 
+_STRETCH: Final = 1000  # characters
+_FEWEST_TOKENS: Final = 30
+_MOST_TOKENS: Final = 1000
 _SCHEME: Final = re.compile(SCHEME)
 _ITEM: Final = re.compile(
     rf"""(?:{STRING}|[^,()\[\]"']|\([^()]{{0,200}}\)|\[[^\[\]]{{0,200}}\]){{1,200}}+,\s*"""
@@ -25,6 +29,7 @@ class Collector:
         self.wholes: list[tuple[str, str]] = []
         """The value and kind of each secret that stands in pieces."""
         self._followed: set[tuple[str, Level]] = set()
+        self._reads: collections.Counter[int] = collections.Counter()
 
     def limit(self, at: int) -> int:
         """Where an expression must end, if what leads up to it is at this offset."""
@@ -32,7 +37,7 @@ class Collector:
         return region.end if region else len(self.text)
 
     def expression(self, at: int, limit: int, name: Credential, *, compared: bool = False) -> None:
-        for value in values(self.text, at, limit, name.level, compared=compared):
+        for value in self._values(at, limit, name.level, compared):
             self.judge(value, name.kind)
             if value.level > Level.WEAK:
                 self._follow(value, name.kind)
@@ -56,6 +61,12 @@ class Collector:
             if len(parts) > 1:
                 self.wholes.append((whole, kind))
 
+    def _values(self, at: int, limit: int, level: Level, compared: bool = False) -> list[Value]:
+        """Where names crowd, each reads less far, or one endless expression is read for each."""
+        self._reads[at // _STRETCH] += 1
+        tokens = max(_FEWEST_TOKENS, _MOST_TOKENS // self._reads[at // _STRETCH])
+        return values(self.text, at, limit, level, tokens, compared)
+
     def _follow(self, value: Value, kind: str) -> None:
         """Through variables: `a = "…"`, and then `password = a + b`."""
         pending = value.variables.copy()
@@ -65,7 +76,7 @@ class Collector:
                 continue
             self._followed.add((variable, value.level))
             for at in self._assignments.get(variable, ()):
-                for inner in values(self.text, at, self.limit(at - 1), value.level):
+                for inner in self._values(at, self.limit(at - 1), value.level):
                     self.judge(inner, kind)
                     pending += inner.variables if inner.level == value.level else []
 

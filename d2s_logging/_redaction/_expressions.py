@@ -14,13 +14,13 @@ LITERAL: Final = (
     r"""|(?P<quote>\\{1,7}["'])(?P<nested>[^\r\n]{0,2000}?)(?<!\\)(?P=quote)"""
 )
 _TOKEN: Final = re.compile(
-    rf"(?:[ \t]|\\\r?\n|#[^\r\n]*)*+(?:{LITERAL}|(?P<word>\w++(?:\.\w++)*+)|(?P<sign>[=!]=|[\s\S]))"
+    rf"(?:[ \t]|\\\r?\n|#[^\r\n]{{0,1000}}+(?![^\r\n]))*+"
+    rf"(?:{LITERAL}|(?P<word>\w++(?:\.\w++)*+)|(?P<sign>[=!]=|[\s\S]))"
 )
 _FIELD: Final = re.compile(r"\{\{|\}\}|(\{(?:[^{}]++|\{[^{}]*+\})*+\}?|^[^{}]*+\}(?!\}))")
 SLOT: Final = re.compile(r"(\{\w*\}|%(?:\(\w+\))?[sd])")
 _FORMATTED: Final = re.compile(r"\s*(?:%|\.format\b)")
 _AFTER: Final = re.compile(r"\s*(\.join\b|:|=(?!=)|\(|\[|)")
-_MAX_TOKENS: Final = 1000
 _MAX_DEPTH: Final = 6
 
 _VALUE_KEYWORDS: Final = ("default", "default_factory", "fallback", "value")
@@ -32,7 +32,9 @@ _WRAPPER: Final = re.compile(
 )
 _LOOKUP: Final = re.compile(r"(?i)get|getenv|pop|setdefault|env|config|getattr|get_?\w*env\w*")
 _NO_VALUE: Final = re.compile(r"(?i)encode|decode|open|input|getpass|prompt|[lr]?strip|split|path")
-_ENDS: Final = frozenset(["for", "and", "==", "!=", "in", "is", "as", ";", ":", "\n", "\r", ","])
+_ENDS: Final = frozenset(
+    ["for", "and", "==", "!=", "in", "is", "as", ";", ":", "\n", "\r", ",", "#"]
+)
 
 
 class Piece(NamedTuple):
@@ -57,11 +59,13 @@ class _Bracket:
     in_condition: bool = False
 
 
-def values(text: str, at: int, limit: int, level: Level, *, compared: bool = False) -> list[Value]:
+def values(
+    text: str, at: int, limit: int, level: Level, tokens: int, compared: bool = False
+) -> list[Value]:
     """Read the expression at an offset. Names of variables, files and encodings aren't values."""
     found, stack = [Value(level)], [_Bracket(level, level)]
     previous, outer = "", level
-    for _ in range(_MAX_TOKENS):
+    for _ in range(tokens):
         if not (token := _TOKEN.match(text, at, limit)):
             break
         at, top = token.end(), stack[-1]
@@ -104,7 +108,7 @@ def _ends(token: str | None, previous: str, top: _Bracket, compared: bool) -> bo
     if token in (")", "]", "}", "'", '"'):
         return True
     if token in _ENDS:
-        in_condition = top.in_condition and token not in ("\n", ":", ",")
+        in_condition = top.in_condition and token not in ("\n", ":", ",", "#")
         return not in_condition and (token, previous) != (":", "lambda")
     if compared and token in ("or", "if", "else"):
         return True

@@ -10,7 +10,7 @@ from d2s_logging._records import summary
 from d2s_logging._redaction._fields import redact_fields
 from d2s_logging._redaction._policy import Mode, Policy
 from d2s_logging._redaction._spans import BLANK
-from d2s_logging._redaction._text import redact_text
+from d2s_logging._redaction._text import redact_text, remember
 
 # The start of an entry in a text log: Paddle's layout, glog's, an ISO time, or logging's default.
 _HEADER: Final = re.compile(
@@ -127,12 +127,13 @@ class _Chunks:
     def add(self, chunk: Fields) -> list[Fields]:
         name = repr([chunk.get(key) for key in (Key.RUN, Key.RANK, Key.PID, Key.SEQUENCE)])
         index, count = chunk[Key.CHUNK_INDEX], chunk.get(Key.CHUNK_COUNT)
+        key = Key.CODE if Key.CODE in chunk else Key.MESSAGE
         held = self._held.setdefault(name, {})
+        remember(str(chunk.get(key, "")), self._policy)  # now, since the rest may never come
         held[index if isinstance(index, int) else -1] = chunk
         if len(held) != count or held.keys() != set(range(len(held))):
             return self.give_up(_MOST_UNJOINED)
         del self._held[name]
-        key = _split_key(chunk)
         whole = "".join(str(held[index].get(key, "")) for index in sorted(held))
         fields = _redact(held[0] | {key: whole}, self._policy)
         text = fields.get(key, BLANK)
@@ -153,10 +154,6 @@ class _Chunks:
             fields |= {Key.MESSAGE: BLANK, Key.WITHHELD: "missing_chunks"}
             records.append(_redact(fields, self._policy))
         return records
-
-
-def _split_key(chunk: Fields) -> str:
-    return Key.CODE if Key.CODE in chunk else Key.MESSAGE
 
 
 def _unchunked(fields: Fields) -> Fields:

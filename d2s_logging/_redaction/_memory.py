@@ -37,8 +37,8 @@ class _Table:
     def search(self, text: str) -> Iterator[tuple[int, str]]:
         if len(self.kinds) <= _FEW:
             for spelling in filter(text.__contains__, list(self.kinds)):
-                at = -1
-                while (at := text.find(spelling, at + 1)) >= 0:
+                at = -len(spelling)
+                while (at := text.find(spelling, at + len(spelling))) >= 0:
                     yield at, spelling
             return
         lengths = self._lengths

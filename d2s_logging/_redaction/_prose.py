@@ -10,11 +10,13 @@ from d2s_logging._redaction._names import Credential, Level, credential
 from d2s_logging._redaction._spans import Span
 from d2s_logging._redaction._values import SCHEME, is_placeholder, is_secret
 
-# It ends at a space, a quote, an escape, a field, or a separator before the next item.
+# It ends at a space, a quote, an escape, a field, a separator, or where Chinese takes over.
 _BARE: Final = re.compile(
     rf"[`“‘「『]?(?P<scheme>{SCHEME})?"
     r"""
-    (?P<value>(?:[^\s"'`\\,;&<{，。；、）（”’」』]|[,;&](?![\w.-]{1,40}=|[\s"']|$)|<(?!/))++)""",
+    (?P<ascii>(?=[!-~]))?+
+    (?P<value>(?:(?(ascii)(?![\u4e00-\u9fff]))
+        (?:[^\s"'`\\,;&<{，。；、）（”’」』]|[,;&](?![\w.-]{1,40}=|[\s"']|$)|<(?!/)))++)""",
     re.X,
 )
 _PEEK: Final = 300  # enough to judge a value by
@@ -152,8 +154,6 @@ def _by_nearness(value: str, name: Credential) -> Level:
 
 def _trim(value: str) -> str:
     """Less the punctuation of the sentence or call that it stands in."""
-    if value[0].isascii() and (cut := re.search("[\u4e00-\u9fff]", value)):
-        value = value[: cut.start()]
     value = value.rstrip(".:")
     for closer, opener in (")(", "][", "}{", "><", ")("):
         if opener not in value:

@@ -32,6 +32,7 @@ _TIE: Final = re.compile(
 _LITERAL: Final = re.compile(LITERAL)
 _CUT_SHORT: Final = re.compile(r"""\\*["'](\w[^\r\n"']*+)(?!["'])""")
 _GLUED: Final = re.compile(r"(?!(?:if|else|for|in|is|not|and|or)\b)[^\W_]")
+_LONGEST_TIE: Final = 200
 _PAIRED: Final = re.compile(r"(?i).*(?:auth|login|creds|credentials?)")
 _PAIR: Final = re.compile(r"""["'\]]* ?[=:] ?[(\[]""")
 _VALUE_KEY: Final = re.compile(
@@ -69,7 +70,12 @@ def search_names(found: Collector, stems: Iterable[str]) -> None:
             # The word before counts only as a qualifier: `api key`, `db.pass`.
             if end not in seen and credential(text[start:end]).level:
                 seen.add(end)
+                count = len(found.spans)
                 _Name(found, start, end, credential(text[at - before.end() : end])).search()
+                # A name deep inside its value has nothing to add, and would read it all again.
+                for left, right, _ in found.spans[count:]:
+                    if left < end + _LONGEST_TIE and lower.find(stem, end, left) < 0:
+                        end = max(end, right - _LONGEST_TIE)
             at = lower.find(stem, end)
 
 
@@ -95,7 +101,7 @@ class _Name:
         if self.name.level > Level.WEAK:
             self._look_back()
             self._look_for_value_key()
-        if not (tie := _TIE.match(text, end, end + 200)):
+        if not (tie := _TIE.match(text, end, end + _LONGEST_TIE)):
             return
         region = self._region(tie)
         if region:
