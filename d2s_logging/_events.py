@@ -109,7 +109,7 @@ class Key:
 
     REDACTION_MODE: Final = "d2s.redaction.mode"
     REDACTION_COUNT: Final = "d2s.redaction.count"
-    WITHHELD: Final = "d2s.redaction.withheld"  # why text is missing: mode, too_large or error
+    WITHHELD: Final = "d2s.redaction.withheld"  # why text is missing
 
     # One record's text in several: they share RUN, PID and SEQUENCE, and join in order of index.
     CHUNK_INDEX: Final = "d2s.chunk.index"  # from 0

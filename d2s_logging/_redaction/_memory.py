@@ -79,6 +79,9 @@ class Memory:
                         self._tables = (newer, _Table())
                     self.version = next(_versions)
 
+    def has_any(self) -> bool:
+        return bool(self._tables[0].kinds)
+
     def find(self, source: Source, *, words: bool = True) -> Iterable[Span]:
         """Where the values stand. Without `words`, one that could be a word must be in quotes."""
         known = self._tables[0]

@@ -1,6 +1,7 @@
 """Find the secrets in a text. Its words decide which rules are worth running."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Final
@@ -63,6 +64,13 @@ def find_secrets(
         found.spans += random_strings(source)
     spans = list(outside_markers(text, [*dict.fromkeys(found.spans), *_matches(text, patterns)]))
     return spans, [(text[a:b], kind) for a, b, kind in spans if kind != "email"] + found.wholes
+
+
+def has_clues(text: str) -> bool:
+    """For a short text. If it is false, `find_secrets` would find only the user's patterns."""
+    words = text.encode(errors="replace").translate(_WORD_BYTES).split()
+    unknown = itertools.filterfalse(_harmless.__contains__, words)
+    return not all(map(bytes.isdigit, unknown)) and bool(_clues(text))
 
 
 def forget_words() -> None:

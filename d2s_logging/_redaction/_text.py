@@ -8,7 +8,7 @@ from d2s_logging._redaction._lexer import Source
 from d2s_logging._redaction._literals import strip_literals
 from d2s_logging._redaction._memory import Memory
 from d2s_logging._redaction._policy import Mode, Patterns, Policy, parse_mode
-from d2s_logging._redaction._secrets import find_secrets, forget_words
+from d2s_logging._redaction._secrets import find_secrets, forget_words, has_clues
 from d2s_logging._redaction._spans import BLANK, Span, marker, mask
 
 MAX_SIZE: Final = 16_000_000  # characters
@@ -85,6 +85,8 @@ def _hide(values: frozenset[str]) -> Memory:
 
 @functools.lru_cache(maxsize=2048)
 def _cached(text: str, patterns: Patterns, is_name: bool, version: int) -> tuple[str, int]:
+    if not (patterns or memory.has_any() or has_clues(text)):
+        return text, 0
     return _mask(_cached_findings(text, patterns, is_name), memory, is_name)
 
 
