@@ -26,6 +26,9 @@ _HARMLESS: Final = {
 }
 _HINTED: Final = {Event.FAILED, Event.FALLBACK, Event.BREAK, Event.RECOMPILED}
 
+_MOST_NAMES: Final = 100
+_pass_names: Final[dict[str, None]] = {}  # those that ran while the code level was a name
+
 flush_repeats = _repeats.flush
 
 
@@ -115,6 +118,8 @@ class Reporter:
     ) -> None:
         """Logs the code if the code level picks it; `all` picks it if it is known to be changed."""
         chosen = _settings.code_level()
+        if isinstance(chosen, str) and level != FINAL_LEVEL and len(_pass_names) < _MOST_NAMES:
+            _pass_names[name] = None
         if _settings.selects(chosen, level, name) or (chosen == ALL_PASSES and changed):
             self.code_after(level, name, code, changed, language)
 
@@ -256,6 +261,15 @@ class Conversion(Reporter):
 def tracks_changes() -> bool:
     """Whether anything needs to know if a pass changed the code."""
     return wanted(Event.PASS) or _settings.code_level() == ALL_PASSES
+
+
+def passes_if_none_chosen() -> str:
+    """The passes that ran, if the code level is a name that none of them has."""
+    chosen = _settings.code_level()
+    if isinstance(chosen, int) or chosen == ALL_PASSES or len(_pass_names) >= _MOST_NAMES:
+        return ""
+    is_known = any(_settings.selects(chosen, 0, name) for name in list(_pass_names))
+    return "" if is_known else ", ".join(_pass_names)
 
 
 def _pass_fields(level: int, name: str, changed: bool | None) -> Fields:

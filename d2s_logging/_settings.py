@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any, Final
@@ -36,6 +37,7 @@ ceiling = sys.maxsize
 """No verbosity above this can be on. It lets a disabled call return after one comparison."""
 
 _UNREADABLE: Final = object()
+_REDACTING: Final = re.compile(r"(?i)redact\s*=|=\s*(source|literals)")
 
 
 def update(layer: dict[str, Any], values: Mapping[str, Any]) -> None:
@@ -67,6 +69,11 @@ def verbosity() -> int:
     return int(defaults.get("verbosity", -1))
 
 
+def silenced_by_level() -> bool:
+    """Whether it is the logger's own level that hides all but errors."""
+    return _lookup("verbosity") is None and verbosity() < 0 < logger.level
+
+
 def code_level() -> int | str:
     level: int | str = _lookup("code_level") or -1
     return level
@@ -82,7 +89,7 @@ def selects(wanted: int | str, level: int, name: str) -> bool:
 def sinks() -> tuple[SinkSpec, ...] | None:
     """None where nothing names any."""
     specs: tuple[SinkSpec, ...] | None = _lookup("sinks")
-    return specs
+    return filed.get("sinks", configured.get("sinks")) if specs is _UNREADABLE else specs
 
 
 def policy() -> Policy:
@@ -90,7 +97,7 @@ def policy() -> Policy:
     mode, patterns = _lookup("redact"), _environment("redact_patterns") or ()
     if patterns is _UNREADABLE:
         mode, patterns = Mode.SOURCE, ()
-    if filed.get("unreadable"):  # it may have asked for stricter redaction
+    if filed.get("unreadable") or _lookup("sinks") is _UNREADABLE:  # it may have been stricter
         mode = Mode.SOURCE
     patterns += sum((layer.get("redact_patterns", ()) for layer in LAYERS), ())
     mode = {None: Mode.SECRETS, _UNREADABLE: Mode.SOURCE}.get(mode, mode)
@@ -121,6 +128,6 @@ def _read(name: str, text: str) -> Any:
     try:
         return PARSERS[name](number_or_text(text) if name == "verbosity" else text, VARIABLES[name])
     except (TypeError, ValueError) as error:
-        strict = name.startswith("redact")
+        strict = name.startswith("redact") or (name == "sinks" and _REDACTING.search(text))
         warn(f"{error}; {'logging no source' if strict else 'ignoring it'}")
         return _UNREADABLE if strict else None

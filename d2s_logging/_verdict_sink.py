@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 
-from d2s_logging import _launch, _settings
+from d2s_logging import _conversion, _launch, _settings
 from d2s_logging._analysis import Analysis
 from d2s_logging._emit import Sink
 from d2s_logging._events import Fields
@@ -36,3 +36,7 @@ class Verdict(Sink):
         ):
             stream = getattr(sys, self._stream)
             write_text(stream, f"\n{self._analysis.verdict(wants_colour(stream)).rstrip()}\n")
+        if last_word and _settings.silenced_by_level():
+            _settings.warn("the program turned the d2s logger down to errors; -v 1 overrides that")
+        if last_word and (names := _conversion.passes_if_none_chosen()):
+            _settings.warn(f"no pass is called {_settings.code_level()!r}; these ran: {names}")

@@ -36,7 +36,7 @@ HINTS: Final[dict[str, str]] = {
         "Give each variable the same type, dtype and structure on every path through the "
         "branch or loop."
     ),
-    Reason.INVALID_OPERAND: "Check the shapes and dtypes that reach this operation.",
+    Reason.INVALID_OPERAND: "Check the shapes, dtypes and values that reach this operation.",
     Reason.SHAPE_CHANGED: "Declare the dimension dynamic, or pad inputs to a few fixed sizes.",
     Reason.DTYPE_CHANGED: "Cast the argument to one dtype before the call.",
     Reason.ARGUMENT_CHANGED: "Pass a value that varies as a tensor, or keep it the same.",

@@ -122,3 +122,19 @@ def test_importing_it_changes_nothing_and_imports_nothing_heavy():
         print([name for name in heavy.split() if name in sys.modules])
     """
     assert python(source).stdout == "[]\n"
+
+
+def test_a_misspelt_pass_name_is_told_with_those_that_ran():
+    source = """
+        import d2s_logging
+
+        with d2s_logging.conversion("f") as c:
+            c.transformed("Fold", "x = 1")
+    """
+    assert "'Flod'; these ran: Fold" in python(source, run=["--code-level", "Flod"]).stderr
+    assert "no pass" not in python(source, run=["--code-level", "fold"]).stderr
+
+
+def test_a_program_that_turns_our_logger_down_is_told_of_it():
+    done = python("import logging; logging.getLogger('d2s').setLevel('ERROR')", run=[])
+    assert "turned the d2s logger down" in done.stderr

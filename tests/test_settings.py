@@ -150,3 +150,17 @@ def test_activating_twice_doubles_nothing_and_shutdown_leaves_no_trace(capsys):
     d2s_logging.shutdown()
     assert capsys.readouterr().err.count("once") == 1
     assert (logging.root.handlers, dict(os.environ)) == (root, environment)
+
+
+@pytest.mark.parametrize(
+    "sinks", ["stderr?redact=sorce", "stderr?redcat=source", "x?redact=source"]
+)
+def test_an_unreadable_sink_that_asks_for_redaction_means_source(monkeypatch, capsys, sinks):
+    monkeypatch.setenv("D2S_SINKS", sinks)
+    d2s_logging.configure(verbosity=1)
+    with d2s_logging.conversion("f") as c:
+        c.source("telltale = 1")
+    printed = capsys.readouterr().err
+    assert "logging no source" in printed
+    assert "d2s source" in printed
+    assert "telltale" not in printed

@@ -3,7 +3,7 @@
 from d2s_logging._redaction._fields import redact_fields
 from d2s_logging._redaction._filter import RedactionFilter
 from d2s_logging._redaction._policy import Mode, Policy, parse_mode, parse_patterns
-from d2s_logging._redaction._text import forget, redact, redact_text, remember
+from d2s_logging._redaction._text import forget, redact, redact_text, remember, remember_variables
 
 __all__ = [
     "Mode",
@@ -16,4 +16,5 @@ __all__ = [
     "redact_fields",
     "redact_text",
     "remember",
+    "remember_variables",
 ]

@@ -79,8 +79,9 @@ class Memory:
                         self._tables = (newer, _Table())
                     self.version = next(_versions)
 
-    def has_any(self) -> bool:
-        return bool(self._tables[0].kinds)
+    def may_be_in(self, text: str) -> bool:
+        known = self._tables[0].kinds
+        return bool(known) and (len(known) > _FEW or any(map(text.__contains__, list(known))))
 
     def find(self, source: Source, *, words: bool = True) -> Iterable[Span]:
         """Where the values stand. Without `words`, one that could be a word must be in quotes."""

@@ -1,15 +1,17 @@
 """Redact one text."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Final
 
 from d2s_logging._redaction._lexer import Source
 from d2s_logging._redaction._literals import strip_literals
 from d2s_logging._redaction._memory import Memory
+from d2s_logging._redaction._names import credential
 from d2s_logging._redaction._policy import Mode, Patterns, Policy, parse_mode
 from d2s_logging._redaction._secrets import find_secrets, forget_words, has_clues
 from d2s_logging._redaction._spans import BLANK, Span, marker, mask
+from d2s_logging._redaction._values import is_secret
 
 MAX_SIZE: Final = 16_000_000  # characters
 _CACHED_SIZE: Final = 2000
@@ -59,6 +61,14 @@ def remember(source: str, policy: Policy) -> None:
     redact_text(source, Policy(min(policy.mode, Mode.SECRETS), policy.patterns))
 
 
+def remember_variables(variables: Mapping[str, str]) -> None:
+    """Learn the environment's credentials, which stand in no source. `PWD` is none."""
+    for name, value in variables.items():
+        found = credential(name)
+        if len(value) >= 8 and name not in ("PWD", "OLDPWD") and is_secret(value, found.level):
+            memory.learn([(value, found.kind)])
+
+
 def forget() -> None:
     """Drop the remembered secrets."""
     memory.clear()
@@ -85,7 +95,7 @@ def _hide(values: frozenset[str]) -> Memory:
 
 @functools.lru_cache(maxsize=2048)
 def _cached(text: str, patterns: Patterns, is_name: bool, version: int) -> tuple[str, int]:
-    if not (patterns or memory.has_any() or has_clues(text)):
+    if not (patterns or memory.may_be_in(text) or has_clues(text)):
         return text, 0
     return _mask(_cached_findings(text, patterns, is_name), memory, is_name)
 

@@ -5,92 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from debugging.frameworks import X, only, taken
 from support import command, line_text, named
 
 import d2s_logging
-from d2s_logging import probe, probe_layers
+from d2s_logging import probe
 
 pytestmark = pytest.mark.engine
-
-X = np.linspace(0.1, 1.3, 6, dtype="float32").reshape(2, 3)
-
-
-class Paddle:
-    def __init__(self, name):
-        import paddle
-
-        self.name, self.lib, self.tensor, self.nn = name, paddle, paddle.to_tensor, paddle.nn
-        self.cast, self.sin, self.total = paddle.cast, paddle.sin, paddle.sum
-
-    def compile(self, function):
-        return self.lib.jit.to_static(function, full_graph=self.name == "paddle.ast")
-
-    def run(self, function, array):
-        x = self.lib.to_tensor(array, stop_gradient=False)
-        y = function(x)
-        y.sum().backward()
-        return y.numpy().tobytes(), x.grad.numpy().tobytes()
-
-
-class Torch:
-    def __init__(self, name):
-        import torch
-
-        torch.compiler.reset()
-        self.name, self.lib, self.tensor, self.nn = name, torch, torch.tensor, torch.nn
-        self.sin, self.total = torch.sin, torch.sum
-
-    def cast(self, x, dtype):
-        return x.to(getattr(self.lib, dtype))
-
-    def compile(self, function):
-        return self.lib.compile(function, fullgraph=True, backend="aot_eager")
-
-    def run(self, function, array):
-        x = self.lib.tensor(array, requires_grad=True)
-        y = function(x)
-        y.sum().backward()
-        return y.detach().numpy().tobytes(), x.grad.numpy().tobytes()
-
-
-class TensorFlow:
-    def __init__(self, name):
-        import tensorflow as tf
-
-        self.name, self.lib, self.tensor, self.compile = name, tf, tf.constant, tf.function
-        self.cast, self.sin, self.total = tf.cast, tf.sin, tf.reduce_sum
-
-    def run(self, function, array):
-        x = self.lib.constant(array)
-        with self.lib.GradientTape() as tape:
-            tape.watch(x)
-            y = function(x)
-        return y.numpy().tobytes(), tape.gradient(y, x).numpy().tobytes()
-
-
-ENGINES = {
-    "paddle.ast": Paddle,
-    "paddle.sot": Paddle,
-    "torch.dynamo": Torch,
-    "autograph": TensorFlow,
-}
-
-
-@pytest.fixture(params=ENGINES)
-def engine(request):
-    return ENGINES[request.param](request.param)
-
-
-def only(*names):
-    return pytest.mark.parametrize("engine", names, indirect=True)
-
-
-def taken(records, *keys):
-    """The label and some figures of each probe since the last call."""
-    probes = named(records, "tensor.probed")
-    records[:] = [record for record in records if record not in probes]
-    rows = [[one.get(f"d2s.probe.{key}") for key in ("label", *keys)] for one in probes]
-    return rows if keys else [label for (label,) in rows]
 
 
 def findings(records):
@@ -361,59 +282,9 @@ def test_dynamo_does_not_compile_probe_for_each_label_in_a_frame_it_skips(engine
     assert len(graphs) <= 1
 
 
-def model_of(engine):
-    nn = engine.nn
-    base = nn.Module if engine.name == "torch.dynamo" else nn.Layer
-
-    class Pair(base):
-        def forward(self, x):
-            return x * 2, {"mask": x > 0, "cache": None}
-
-    class Model(base):
-        def __init__(self):
-            super().__init__()
-            self.body, self.pair = nn.Sequential(nn.Linear(3, 4), nn.Tanh()), Pair()
-
-        def forward(self, x):
-            return self.pair(self.body(x))[0]
-
-    return Model()
-
-
-LAYERS = ["body.0", "body.1", "body", "pair", "pair[1][mask]"]
-with_layers = only("paddle.ast", "paddle.sot", "torch.dynamo")
-
-
-@with_layers
-@pytest.mark.parametrize("compiled", [False, True])
-def test_probe_layers_records_each_sublayer_within_the_block_only(engine, records, compiled):
-    model = engine.compile(model_of(engine)) if compiled else model_of(engine)
-    for _ in range(2):
-        with probe_layers(model):
-            result = engine.run(model, X)
-        lines = {line_text(one) for one in named(records, "tensor.probed")}
-        assert lines == {"return self.pair(self.body(x))[0]"}
-        assert taken(records) == LAYERS
-    assert engine.run(model, X) == result
+@only("autograph")
+def test_a_probe_in_a_vectorized_map_says_that_it_is_left_out(engine, records):
+    tf = engine.lib
+    tf.function(lambda x: tf.vectorized_map(lambda row: probe(row, "row"), x))(engine.tensor(X))
     assert taken(records) == []
-
-
-@only("paddle.ast", "torch.dynamo")
-def test_probe_layers_removes_its_hooks_after_an_error_and_keeps_the_users(engine, records):
-    model = model_of(engine)
-    post = "" if engine.name == "torch.dynamo" else "_post"
-    getattr(model.pair, f"register_forward{post}_hook")(own := lambda *arguments: None)
-    with pytest.raises(ZeroDivisionError), probe_layers(model):
-        raise ZeroDivisionError
-    hooks = [getattr(layer, f"_forward{post}_hooks") for layer in (model.body, model.pair)]
-    assert [list(each.values()) for each in hooks] == [[], [own]]
-
-
-@only("paddle.ast", "torch.dynamo")
-def test_probe_layers_says_when_the_model_was_compiled_before_the_block(engine, records):
-    model = engine.compile(model_of(engine))
-    engine.run(model, X)
-    with probe_layers(model):
-        engine.run(model, X)
-    (record,) = named(records, "adapter.degraded")
-    assert "first call" in record["d2s.reason.hint"]
+    assert "vectorized_map" in named(records, "adapter.degraded")[0]["d2s.reason.text"]

@@ -279,3 +279,13 @@ def test_set_logs_and_reset_after_activation_change_nothing(torch, run, records)
     torch._dynamo.reset()
     run(doubled)
     assert len(named(records, "graph.captured")) == 2
+
+
+def test_a_key_does_not_reach_the_graph_as_part_of_a_name(torch, run, records):
+    d2s_logging.configure(verbosity=3, code_level="all", redact="literals")
+    scores = {"telltale": torch.ones(3), "giveaway": torch.ones(3)}
+    run(lambda scores, who: scores["telltale"] + scores[who], scores, "giveaway")
+    text = json.dumps(records)
+    assert "L_item_" in text
+    assert "telltale" not in text
+    assert "giveaway" not in text

@@ -158,3 +158,14 @@ def test_a_settled_loop_adds_no_records(torch, records):
     for _ in range(10_000):
         fast(v)
     assert len(records) == settled
+
+
+def test_a_new_mode_is_blamed_and_not_what_an_older_compile_differs_in(torch, records):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Dropout())
+    compiled, x = torch.compile(model, backend="eager"), torch.ones(2, 3)
+    for batch in (x, torch.ones(3, 2).t(), x):
+        compiled(batch)
+    model.eval()
+    compiled(x)
+    last = named(records, "graph.recompiled")[-1]
+    assert (last["d2s.change.before"], last["d2s.change.after"]) == ("train", "eval")

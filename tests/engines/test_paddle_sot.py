@@ -332,3 +332,24 @@ def test_run_time_strings_reach_no_record(run, records, origin):
         named(records, e) for e in ("code.transformed", "conversion.failed", "graph.recompiled")
     )
     assert password().lower() not in json.dumps(records).lower()
+
+
+def test_a_layer_with_a_hook_is_a_break_that_says_so(run, records):
+    run("""
+        layer = nn.Linear(3, 3)
+        layer.register_forward_post_hook(lambda layer, inputs, output: None)
+        to_static(lambda x: layer(big(x)))(ones([3]))
+    """)
+    assert "has hooks" in named(records, "graph.break")[0]["d2s.reason.text"]
+
+
+def test_a_probe_after_a_break_has_its_own_line(run, records):
+    run(
+        "from d2s_logging import probe\n"
+        + function_of(
+            *("while x.sum() < 5:", "    x = x * 2", "if x.sum() < 0:", "    x = x + 1", "else:"),
+            *("    x = probe(x - 1, 'a')", "probe(x, 'b')", "return x"),
+        )
+    )
+    lines = [line_text(record) for record in named(records, "tensor.probed")]
+    assert lines == ["x = probe(x - 1, 'a')", "probe(x, 'b')"]

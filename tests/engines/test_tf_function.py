@@ -1,9 +1,14 @@
 """`tf.function`: why it traces again, and where it fails."""
 
+import dataclasses
 import json
+import os
+from pathlib import Path
 
 import pytest
 from support import line_text, named, password
+
+import d2s_logging
 
 pytestmark = pytest.mark.engine
 
@@ -143,4 +148,46 @@ def test_a_string_that_a_running_graph_quotes_is_masked(tf, records):
     with pytest.raises(tf.errors.InvalidArgumentError, match=password()):
         parse(tf.constant(password()))
     assert named(records, "conversion.failed")
+    assert password() not in json.dumps(records)
+
+
+def test_an_operators_name_is_a_literal_too(tf, records):
+    d2s_logging.configure(verbosity=3, redact="literals")
+    tf.function(lambda x: tf.add(x, x, name="telltale"))(tf.ones(2))
+    assert "%1 = AddV2(%0, %0)" in named(records, "graph.dumped")[0]["d2s.code.text"]
+    assert "telltale" not in json.dumps(records)
+
+
+def test_an_equal_object_is_not_blamed(tf, records):
+    @dataclasses.dataclass(frozen=True)
+    class Options:
+        scale: float = 2.0
+
+    step, first, second = tf.function(lambda options, training: tf.ones(1)), Options(), Options()
+    step(first, True)
+    step(second, False)
+    assert [change(r)[0] for r in named(records, "graph.recompiled")] == ["argument training"]
+
+
+def test_two_instances_and_keras_s_two_steps_are_no_recompiles(tf, records):
+    class Double(tf.Module):
+        @tf.function
+        def __call__(self, x):
+            return x * 2
+
+    x = tf.ones([4, 2])
+    for module in (Double(), Double()):
+        module(x)
+    model = tf.keras.Sequential([tf.keras.Input([2]), tf.keras.layers.Dense(2)])
+    model.compile("sgd", "mse")
+    model.fit(x, x, batch_size=4, validation_data=(x, x), verbose=0)
+    assert len(named(records, "graph.captured")) >= 4
+    assert not named(records, "graph.recompiled")
+
+
+def test_a_credential_from_the_environment_is_masked_in_an_error(tf, records, monkeypatch):
+    monkeypatch.setenv("MY_API_TOKEN", password())
+    with pytest.raises(FileNotFoundError, match=password()):
+        tf.function(lambda: Path(os.environ["MY_API_TOKEN"]).read_text())()
+    assert "[REDACTED-token]" in named(records, "conversion.failed")[0]["exception.message"]
     assert password() not in json.dumps(records)

@@ -24,7 +24,10 @@ from d2s_logging._engines._hooks import Hook, Watch, observe
 from d2s_logging._engines._places import frames, is_user_file, site_of, source_of
 from d2s_logging._events import Fields, Key, Reason
 
-_UNCONVERTED: Final = "Let AutoGraph convert this function, or use tf.cond and tf.while_loop."
+_UNCONVERTED: Final = (
+    "Use tf.cond or tf.map_fn here: AutoGraph rewrites only the if, for and while statements of "
+    "the functions that it converts."
+)
 _NUMPY: Final = "Use tf operations on the tensor, or call the NumPy code through tf.numpy_function."
 _VARIABLE: Final = "Create variables, layers and optimizers once, outside the tf.function."
 _ESCAPED: Final = "Return the tensor, or collect a loop's results in a tf.TensorArray."
@@ -180,7 +183,7 @@ def _offending_line(error: BaseException, code: CodeType) -> Site | None:
     except SyntaxError:
         return None
     message = safe_str(error)
-    for node in ast.walk(tree):
+    for node in sorted(ast.walk(tree), key=lambda node: type(node).__name__ not in message):
         if isinstance(node, ast.For | ast.While):
             found = bool(node.orelse) and "/else" in message
         elif isinstance(node, ast.Attribute):

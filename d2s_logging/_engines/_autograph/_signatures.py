@@ -70,7 +70,7 @@ def _compare(subject: str, old: Any, new: Any) -> Iterator[Change]:
         elif before.startswith("<") and old._value_hash != new._value_hash:
             yield Change(subject, Aspect.VALUE)
     elif isinstance(new, default_types.Weakref):
-        if old._ref() is not new._ref():
+        if old._ref() is None or old._ref_hash != new._ref_hash:  # equal objects share a trace
             yield Change(subject, Aspect.IDENTITY)
     elif type(new).__module__.startswith("tensorflow"):
         yield from _compare_specs(subject, old, new)
@@ -86,7 +86,7 @@ def _compare_specs(subject: str, old: Any, new: Any) -> Iterator[Change]:
         yield Change(subject, Aspect.DTYPE, old.dtype.name, new.dtype.name)
     elif hasattr(new, "shape") and _shape(old) != _shape(new):
         yield Change(subject, Aspect.SHAPE, _shape(old), _shape(new))
-    elif old != new:
+    elif type(new).__name__ != "TensorSpec" and old != new:  # only its name could differ
         yield Change(subject, Aspect.IDENTITY)
 
 

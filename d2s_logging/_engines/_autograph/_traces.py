@@ -1,7 +1,9 @@
 """`tf.function`: each trace, why it was needed again, and errors while its graph runs."""
 
 import functools
+import itertools
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
@@ -18,7 +20,7 @@ from d2s_logging._engines._autograph._lines import ENGINE, calling_line, defined
 from d2s_logging._engines._autograph._state import Trace, running_trace
 from d2s_logging._engines._changes import Change, strings_in
 from d2s_logging._engines._hooks import Hook, Watch, guard, observe, replace
-from d2s_logging._engines._places import frames
+from d2s_logging._engines._places import frames, is_user_file
 from d2s_logging._events import Aspect, Event, Key, Reason
 
 _PACKAGE: Final = "tensorflow.python.eager.polymorphic_function"
@@ -26,6 +28,7 @@ _RUN: Final = f"{_PACKAGE}.atomic_function:InterpolateRuntimeError.__exit__"
 _TENSORFLOW: Final = tensorflow.__file__.removesuffix("__init__.py")
 _MACHINERY: Final = (f"{os.sep}polymorphic_function{os.sep}", "traceback_utils.py")
 _COMPARED: Final = 32  # earlier traces: a function that never settles can have thousands
+_INSTANCES: Final = 4  # TensorFlow warns at the fifth
 _MOST_STRINGS: Final = 1000
 _ANEW: Final = "Create the tf.function, or the model that holds it, once and outside the loop."
 
@@ -38,7 +41,7 @@ class _WithoutUs(tf_stack.StackTraceFilter):  # type: ignore[misc]
 
 
 def hooks() -> list[Hook]:
-    traced = functools.partial(_traced, set())
+    traced = functools.partial(_traced, Counter())
     return [
         observe(f"{_PACKAGE}.tracing_compilation:_create_concrete_function", traced),
         replace(_RUN, _watching_runs),
@@ -46,7 +49,7 @@ def hooks() -> list[Hook]:
 
 
 def _traced(
-    earlier: set[tuple[Site, Site]], signature: Any, context: object, graph: Any, options: Any
+    earlier: Counter[tuple[Site, Site]], signature: Any, context: object, graph: Any, options: Any
 ) -> Watch:
     function = tf_decorator.unwrap(options.python_function)[1]
     code, above = code_of(function), running_trace()
@@ -82,16 +85,20 @@ def _called_by_the_user() -> bool:
     return False
 
 
-def _explain(trace: Trace, signature: Any, options: Any, earlier: set[tuple[Site, Site]]) -> None:
+def _explain(
+    trace: Trace, signature: Any, options: Any, earlier: Counter[tuple[Site, Site]]
+) -> None:
     call = calling_line()._replace(function=trace.site.function)
     known = [function.function_type for function in options.function_cache.values()[-_COMPARED:]]
     if not known:
         # A new tf.function has an empty cache, however often its Python function has been traced.
-        if (trace.site, call) in earlier and not trace.parent:
+        # Each instance of a class, and each of Keras's steps, has one, so a few are no fault.
+        code, earlier[trace.site, call] = trace.code, earlier[trace.site, call] + 1
+        is_plain = code and is_user_file(code.co_filename) and code.co_varnames[:1] != ("self",)
+        if earlier[trace.site, call] > (1 if is_plain else _INSTANCES) and not trace.parent:
             fields = {Key.CHANGE_SUBJECT: "the tf.function", Key.CHANGE_ASPECT: Aspect.IDENTITY}
             reason = Reason.GLOBAL_STATE_CHANGED
             trace.report(Event.RECOMPILED, call, reason, fields=fields | {Key.HINT: _ANEW})
-        earlier.add((trace.site, call))
         return
     changes = min((_signatures.differences(old, signature) for old in reversed(known)), key=len)
     if changes:
@@ -109,17 +116,30 @@ def _report_graph(trace: Trace, graph: Any) -> None:
     # TensorFlow adds an Identity for each output.
     count = sum(op.type not in ("Placeholder", "Const", "Identity", "NoOp") for op in operations)
     trace.report(Event.GRAPH, fields={Key.OP_COUNT: count})
-    trace.dumped(lambda: "\n".join(map(_listed, operations)))
+    trace.dumped(lambda: _listing(operations))
 
 
-def _listed(op: Any) -> str:
-    """`add = AddV2(x:0, add/y:0) -> float32[3]`. A GraphDef would hold each constant's value."""
-    inputs = ", ".join(tensor.name for tensor in op.inputs)
-    outputs = ", ".join(
-        tensor.dtype.name + ("[?]" if tensor.shape.rank is None else str(tensor.shape.as_list()))
-        for tensor in op.outputs
-    )
-    return f"{op.name} = {op.type}({inputs})" + (f" -> {outputs}" if outputs else "")
+def _listing(operations: list[Any]) -> str:
+    """`%2 = AddV2(%0, %1) -> float32[3]  # add`. A GraphDef would hold each constant's value.
+
+    A name is a comment, which strict redaction removes: it can be one of the user's strings.
+    """
+    outputs = itertools.chain.from_iterable(op.outputs for op in operations)
+    numbers = {tensor.name: f"%{number}" for number, tensor in enumerate(outputs)}
+    lines = []
+    for op in operations:
+        results, inputs = (
+            ", ".join(numbers.get(tensor.name, "?") for tensor in tensors)
+            for tensors in (op.outputs, op.inputs)
+        )
+        call, types = f"{op.type}({inputs})", ", ".join(map(_type, op.outputs))
+        lines.append(f"{f'{results} = {call} -> {types}' if results else call}  # {op.name}")
+    return "\n".join(lines)
+
+
+def _type(tensor: Any) -> str:
+    shape = "[?]" if tensor.shape.rank is None else tensor.shape.as_list()
+    return f"{tensor.dtype.name}{shape}"
 
 
 def _watching_runs(original: Callable[..., bool]) -> Callable[..., bool]:

@@ -78,6 +78,10 @@ def closest(
             )
         ]
 
+    if pairs and ".training " in (mode := condition(pairs[0][0])):
+        # A guard stops at its first failure, so the others may be for the wrong mode too.
+        pairs[1:] = [pair for pair in pairs[1:] if mode not in _plain(str(pair[1].guard_manager))]
+
     def distance(pair: tuple[str, Any]) -> int:
         text = condition(pair[0])
         return len(text.split()) if text.startswith("GLOBAL_STATE") else ".training " in text
@@ -94,6 +98,11 @@ def quoted_in(reasons: str) -> Iterator[str]:
         text = tensor["path"] if (tensor := _TENSOR.match(text) or _NO_TENSOR.match(text)) else text
         for literal in re.findall(_STRING, _NAME_IN.sub("", text.partition(", type=<")[0])):
             yield literal[1:-1]
+
+
+def has_key(path: str) -> bool:
+    """Whether a string in the path is a key of the program's, and not a variable's name."""
+    return re.search(_STRING, _NAME_IN.sub("", _plain(path))) is not None
 
 
 def explain(compiling: Frame, frame: Any, entry: Any) -> Change | None:

@@ -1,6 +1,7 @@
 """A frame's graphs: Dynamo's, then those that AOTAutograd makes of it for the backend."""
 
 import functools
+import re
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from typing import Any, Final
 from d2s_logging import _settings
 from d2s_logging._code import Site
 from d2s_logging._conversion import tracks_changes
+from d2s_logging._engines._dynamo._guards import has_key
 from d2s_logging._engines._dynamo._state import ENGINE, Frame, running
 from d2s_logging._engines._hooks import Hook, Watch, guard, observe
 from d2s_logging._engines._places import is_user_file
@@ -113,5 +115,19 @@ def _add(forward: object, backward: object) -> None:
 
 
 def _text(graph: Any) -> str:
-    text = graph if isinstance(graph, str) else graph.print_readable(print_output=False)
+    text = graph
+    if not isinstance(graph, str):
+        text, names = graph.print_readable(print_output=False), _neutral_names(graph)
+        text = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text) if names else text
     return "\n".join(line.rstrip() for line in text.rstrip().splitlines())
+
+
+def _neutral_names(graph: Any) -> dict[str, str]:
+    """Dynamo names the input `scores["ann"]` `L_scores_ann_`, where no redaction sees a string."""
+    names: dict[str, str] = {}
+    for number, node in enumerate(graph.graph.nodes):
+        argument = node.meta.get("grapharg") if node.op == "placeholder" else None
+        source = getattr(argument, "source", None) or getattr(node, "_dynamo_source", None)
+        if source and has_key(source.name):
+            names |= {str(node.target): f"L_item_{number}_", node.name: f"l_item_{number}_"}
+    return names

@@ -23,7 +23,6 @@ _WORDS: Final = [
     (re.compile(r"(int|float)\(Tensor\)|interpreted as an integer"), Reason.DATA_DEPENDENT_VALUE),
     (re.compile(r"(indices must be|unhashable).*Value"), Reason.DATA_DEPENDENT_VALUE),
     (re.compile(r"can be called by .* in dynamic graph mode"), Reason.DATA_DEPENDENT_VALUE),
-    (re.compile(r"Value' object has no attribute"), Reason.UNSUPPORTED_CALL),
     (re.compile(r"if.else|true_fn|while_loop|while op|select_input"), Reason.BRANCH_MISMATCH),
     (
         re.compile(r"InvalidArgument|OutOfRange|data type of|shape\[0\] == -1"),
@@ -103,6 +102,10 @@ def _reason(error: BaseException, below: list[FrameType]) -> Reason:
         return Reason.UNSUPPORTED_CALL  # a library was handed a traced tensor
     if any(frame.f_code.co_name in _READS for frame in below):
         return Reason.DATA_DEPENDENT_VALUE
+    if missing := re.search(r"Value' object has no attribute '(\w+)'", safe_str(error)):
+        import paddle
+
+        return Reason.UNSUPPORTED_CALL if hasattr(paddle.Tensor, missing[1]) else Reason.OTHER
     return _reason_in(safe_str(error))
 
 

@@ -65,6 +65,8 @@ def original_site(path: str, line: int, function: str) -> Site | None:
     if (origin := _origins.get(path)) is None:
         return Site(info.function_name, *info.location.line_location)
     outer = origin.site
+    if "_decoedby_" in linecache.getline(path, line):  # it applies the function's decorators
+        return outer
     name = outer.function if str(outer.function).endswith(info.function_name) else None
     shift = (outer.line or 0) - origin.twin[1]
     return Site(name or info.function_name, outer.path, info.location.lineno + shift)

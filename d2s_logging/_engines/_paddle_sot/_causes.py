@@ -27,6 +27,8 @@ _BRANCH_HINT: Final = (
 )
 _CLOSURE_TEXT: Final = "SOT can't follow a for loop beside closure variables, so it runs eagerly"
 _CLOSURE_HINT: Final = "Pass what nested functions share as arguments, or move the loop out."
+_HOOKED_TEXT: Final = "SOT can't follow the call of a layer that has hooks"
+_HOOKED_HINT: Final = "Remove its hooks, which probe_layers also adds, or use full_graph=True."
 _FORCED_HINT: Final = "Remove the marker or the psdb call if this part should be compiled."
 _RAISED_HINT: Final = "Validate inputs before the compiled call: after one error, it stays eager."
 
@@ -46,7 +48,6 @@ _READS_VALUE: Final = re.compile(
 _FAILURES: Final = [
     (re.compile(r"bool\(Tensor\)"), Reason.DATA_DEPENDENT_BRANCH),
     (re.compile(r"(int|float)\(Tensor\)|'numpy' interface"), Reason.DATA_DEPENDENT_VALUE),
-    (re.compile(r"Value' object has no attribute"), Reason.UNSUPPORTED_CALL),
     (re.compile(r"if.else|true_fn|while_loop|while op"), Reason.BRANCH_MISMATCH),
     (re.compile(r"InvalidArgument|OutOfRange|data type of"), Reason.INVALID_OPERAND),
 ]
@@ -85,6 +86,8 @@ def of_break(translation: Translation, error: BaseException) -> Cause:
         return Cause(site, Reason.MARKED, text, _FORCED_HINT)
     if is_raised := _is_a(root, "SotCapturedException"):
         text = f"the simulation raised {type(root).__name__.removeprefix('SotCaptured')}: {text}"
+    if any(_lines.code_in(each).co_name == "_dygraph_call_func" for each in executors):
+        return Cause(site, Reason.UNSUPPORTED_CALL, _HOOKED_TEXT, _HOOKED_HINT)
     if library := _library_call(executors):
         if reason != Reason.DATA_DEPENDENT_VALUE:
             reason = Reason.UNSUPPORTED_CALL

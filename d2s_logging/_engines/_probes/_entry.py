@@ -64,8 +64,9 @@ def probe_layers(model: Any) -> Iterator[None]:
     """
     if hasattr(model, "named_sublayers"):
         layers, register = model.named_sublayers(), "register_forward_post_hook"
+        table = "_forward_post_hooks"
     elif hasattr(model, "named_modules"):
-        layers, register = model.named_modules(), "register_forward_hook"
+        layers, register, table = model.named_modules(), "register_forward_hook", "_forward_hooks"
     else:
         kind = type(model).__name__
         raise TypeError(f"probe_layers takes a paddle.nn.Layer or a torch.nn.Module, not {kind}")
@@ -77,16 +78,41 @@ def probe_layers(model: Any) -> Iterator[None]:
                 parts = path.split(".")
                 if path and parts[-1] != "_orig_mod":
                     label = ".".join(part for part in parts if part != "_orig_mod")
-                    stack.callback(getattr(layer, register)(_hook(label, scope)).remove)
+                    hook = _Hook(label, scope, stack, getattr(layer, table))
+                    stack.callback(getattr(layer, register)(hook).remove)
         yield
 
 
-def _hook(label: str, scope: str) -> Callable[..., None]:
-    @_left_alone("AST")
-    def hook(layer: object, inputs: object, output: object) -> None:
-        _walk(output, label, scope, _DEEPEST)
+class _Hook:
+    """A model that is copied or pickled within the block doesn't keep its probes."""
 
-    return hook
+    ___jit_transform_options___ = _PaddleOptions("AST")
+
+    def __init__(self, label: str, scope: str, block: contextlib.ExitStack, hooks: object) -> None:
+        self.label, self.scope, self._block, self._hooks = label, scope, block, hooks
+
+    @_left_alone("AST")
+    def __call__(self, layer: object, inputs: object, output: object) -> None:
+        _walk(output, self.label, self.scope, _DEEPEST)
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> Callable[..., None]:
+        if (hooks := copies.get(id(self._hooks))) is not None:
+            self._block.callback(_remove_idle, hooks)
+        return _idle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a hook that does nothing, and loads without this package."""
+        return getattr, (contextlib.nullcontext(), "__exit__")
+
+
+@_left_alone("AST")
+def _idle(layer: object, inputs: object, output: object) -> None:
+    pass
+
+
+def _remove_idle(hooks: dict[int, object]) -> None:
+    for key in [key for key, hook in hooks.items() if hook is _idle]:
+        del hooks[key]
 
 
 def _walk(value: Any, label: str, scope: str, depth: int) -> None:

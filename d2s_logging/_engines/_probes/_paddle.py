@@ -13,7 +13,8 @@ from paddle.framework import core
 from d2s_logging._code import Site
 from d2s_logging._engines._hooks import replace
 from d2s_logging._engines._paddle_ast import _lines
-from d2s_logging._engines._places import is_user_file, site_of
+from d2s_logging._engines._paddle_sot import _lines as _sot_lines
+from d2s_logging._engines._places import site_of
 from d2s_logging._engines._probes import _record
 from d2s_logging._engines._probes._record import Probe, Reading
 
@@ -52,12 +53,10 @@ def is_tracing() -> bool:
 
 
 def locate() -> tuple[Site, str]:
-    executor = sys.modules.get(_EXECUTOR)
-    simulated = executor.OpcodeExecutorBase.call_stack if executor else []
-    for frame in reversed(simulated):
-        if is_user_file(frame.vframe.code.co_filename):
-            return site_of(frame.vframe.code, frame._current_line), "paddle.sot"
-    return _lines.caller(), "paddle.sot" if simulated else "paddle.ast"
+    if _EXECUTOR not in sys.modules or not (executors := _sot_lines.executors()):
+        return _lines.caller(), "paddle.ast"
+    simulated = _sot_lines.simulated(site_of(_sot_lines.code_in(executors[0])))
+    return simulated[-1] if simulated else _lines.caller(), "paddle.sot"
 
 
 def trace(value: Any, probe: Probe) -> None:

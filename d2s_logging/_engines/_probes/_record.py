@@ -92,10 +92,11 @@ def _eager_site(label: str) -> Site:
     """SOT runs small graphs eagerly, in rewritten code (`#f_1a2b3`) whose line numbers are off."""
     for frame in frames():
         if is_user_file((code := frame.f_code).co_filename):
-            site = site_of(code, frame.f_lineno)
             if code.co_name.startswith(("#", "$")):
-                return _traced_at.get(label, site._replace(line=None))
-            return site
+                from d2s_logging._engines._paddle_sot import _lines
+
+                return _traced_at.get(label) or _lines.caller()
+            return site_of(code, frame.f_lineno)
     return Site()
 
 

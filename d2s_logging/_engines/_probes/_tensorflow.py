@@ -10,11 +10,12 @@ from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import tf_stack
 
 from d2s_logging._code import Site
-from d2s_logging._engines._places import is_user_file
+from d2s_logging._engines._places import frames, is_user_file
 from d2s_logging._engines._probes import _record
 from d2s_logging._engines._probes._record import Probe, Reading, Refused
 
 _NO_XLA: Final = "Set jit_compile=False while you probe, or use `d2s run --eager`."
+_NO_VECTORS: Final = "Probe the map's result, or use tf.map_fn."
 
 
 def unwatched(step: Callable[[], None]) -> None:
@@ -47,6 +48,8 @@ def trace(value: Any, probe: Probe) -> None:
         raise Refused("XLA can't call Python", _NO_XLA)
     if save_context.in_save_context():
         raise Refused("it is left out of the saved model", _record.NOT_SAVED)
+    if any("parallel_for" in frame.f_code.co_filename for frame in frames()):
+        raise Refused("vectorized_map would run it for one row only", _NO_VECTORS)
     tensor = tf.convert_to_tensor(value)
     if not (tensor.dtype.is_numeric or tensor.dtype.is_bool) or tensor.dtype.is_quantized:
         raise Refused(f"its elements are of type {tensor.dtype.name}", _record.NOT_NUMBERS)
