@@ -64,6 +64,25 @@ def observe(
     return _patch(target, wrap)
 
 
+def after(target: str, listener: Callable[..., None]) -> Hook:
+    """Call `listener(result, *arguments)` if the result is true. For a path that is hot."""
+
+    def wrap(original: Callable[..., Any], engine: str, live: list[bool]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            if result and live:
+                try:
+                    listener(result, *args, **kwargs)
+                except Exception as error:
+                    degraded(engine, target, error)
+            return result
+
+        return watched
+
+    return _patch(target, wrap)
+
+
 def replace(target: str, make: Callable[[Any], Any]) -> Hook:
     """Put `make(original)` in the target's place. It must catch its own errors, with `guard`."""
     return _patch(target, lambda original, engine, live: make(original))

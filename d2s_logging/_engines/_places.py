@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import linecache
 import os
 import re
 import sys
 import sysconfig
 import textwrap
+import tokenize
 import traceback
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -81,9 +83,17 @@ def user_stack(error: BaseException) -> list[Site]:
 
 
 def source_of(function: object) -> str | None:
-    """From the line that `definition` gives, decorators included."""
-    code = code_of(function)
+    """From the line that `definition` gives, decorators included.
+
+    `inspect.getsource` first visits every imported module, which takes 50 ms beside an engine. So
+    it is only for what `linecache` can't find alone, such as a file in a zip archive.
+    """
+    if (code := code_of(function)) is None:
+        return None
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
     try:
-        return textwrap.dedent(inspect.getsource(code)) if code else None
-    except OSError:
+        text = "".join(inspect.getblock(lines)) if lines else inspect.getsource(code)
+        return textwrap.dedent(text)
+    except (OSError, SyntaxError, tokenize.TokenError):  # it has no file, or that has changed
         return None

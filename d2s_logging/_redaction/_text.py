@@ -1,5 +1,6 @@
 """Redact one text."""
 
+import contextlib
 import functools
 from collections.abc import Collection, Mapping
 from typing import Final
@@ -64,9 +65,10 @@ def remember(source: str, policy: Policy) -> None:
 def remember_variables(variables: Mapping[str, str]) -> None:
     """Learn the environment's credentials, which stand in no source. `PWD` is none."""
     for name, value in variables.items():
-        found = credential(name)
-        if len(value) >= 8 and name not in ("PWD", "OLDPWD") and is_secret(value, found.level):
-            memory.learn([(value, found.kind)])
+        with contextlib.suppress(Exception):
+            if len(value) >= 8 and name not in ("PWD", "OLDPWD"):
+                level, kind = credential(name)
+                memory.learn([(value, kind)] if is_secret(value, level) else [])
 
 
 def forget() -> None:

@@ -100,7 +100,7 @@ def test_text_is_withheld_if_redaction_raises_and_the_program_goes_on(records, m
 
     monkeypatch.setattr(_text, "find_secrets", failing)
     convert()
-    translator.warn("got %s", SECRET)
+    translator.warn("got password %s", SECRET)
     assert [record.get("d2s.redaction.withheld") for record in records] == ["error", None, "error"]
     assert SECRET not in str(records)
     assert redact(SOURCE) == "[REDACTED-error]"

@@ -3,9 +3,10 @@
 import inspect
 import sys
 import weakref
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Final
 
+from d2s_logging import _settings
 from d2s_logging._code import code_of, name_of
 from d2s_logging._conversion import current, reporter
 from d2s_logging._emit import wanted
@@ -18,7 +19,7 @@ from d2s_logging._engines._autograph._lines import (
 )
 from d2s_logging._engines._autograph._rewrites import report_source
 from d2s_logging._engines._autograph._state import running_trace
-from d2s_logging._engines._hooks import Hook, Watch, observe
+from d2s_logging._engines._hooks import Hook, Watch, after, observe
 from d2s_logging._engines._places import is_user_file
 from d2s_logging._events import Event, Key, Reason
 
@@ -37,17 +38,16 @@ class Calls:
     def hooks(self) -> list[Hook]:
         root = self._root
         return [
-            observe(f"{root}.pyct.transpiler:PyToPy._cached_factory", self._converted_before),
+            after(f"{root}.pyct.transpiler:PyToPy._cached_factory", self._converted_before),
             observe(f"{root}.impl.conversion:cache_allowlisted", self._left),
-            observe(f"{root}.impl.conversion:is_in_allowlist_cache", self._left_before, _listening),
-            observe(f"{root}.operators.py_builtins:overload_of", self._builtin, _listening),
+            after(f"{root}.impl.conversion:is_in_allowlist_cache", self._left_before),
+            after(f"{root}.operators.py_builtins:overload_of", self._builtin),
         ]
 
-    def _converted_before(self, transpiler: object, function: Any, subkey: object) -> Watch:
-        yield
-        code = function.__code__
-        if not self._is_news(Event.CONVERTED, function):
+    def _converted_before(self, factory: object, owner: object, function: Any, key: object) -> None:
+        if not self._is_news(function):
             return
+        code = function.__code__
         if is_user_file(code.co_filename):
             if trace := running_trace():
                 trace.adopt(code)
@@ -73,23 +73,19 @@ class Calls:
                     return  # the framework's own
             fields = {Key.CALLEE: name_of(callee)}
             reporter(ENGINE).report(Event.FALLBACK, line or calling_line(), reason, text, fields)
-        else:
+        elif self._is_news(callee):
             self._report(callee, options)
 
-    def _left_before(self, callee: object, options: Any) -> Watch:
-        known, _ = yield
-        if known:
+    def _left_before(self, known: bool, callee: object, options: Any) -> None:
+        if self._is_news(callee) and _listening():
             self._report(callee, options)
 
-    def _builtin(self, callee: object) -> Watch:
-        overload, _ = yield
-        if wanted(Event.SKIPPED) and self._is_news(Event.SKIPPED, callee) and user_is_calling():
+    def _builtin(self, overload: object, callee: object) -> None:
+        if self._is_news(callee) and wanted(Event.SKIPPED) and user_is_calling():
             reason = Reason.BUILTIN if overload is callee else Reason.BUILTIN_REPLACED
             reporter(ENGINE).skipped(name_of(callee), reason, calling_line())
 
     def _report(self, callee: object, options: Any) -> None:
-        if not self._is_news(Event.SKIPPED, callee):
-            return
         code = _own_code(callee)
         refused = self._refused.get(code) if code else None
         reason, text = refused or _why_left(callee, code, options)
@@ -102,13 +98,17 @@ class Calls:
             fields = {Key.CALLEE: _name(callee)}
             reporter(ENGINE).report(event, calling_line(), reason, text, fields)
 
-    def _is_news(self, event: Event, callee: object) -> bool:
+    def _is_news(self, callee: object) -> bool:
         """Outside a trace, converted code decides again on every call: stop early for those."""
-        if current(ENGINE) or not (call := converted_call()) or not (above := call.f_back):
+        call: FrameType | None = sys._getframe(3)  # past the listener and its hook
+        while call and call.f_code.co_name != "converted_call":
+            call = call.f_back
+        if not (call and (above := call.f_back)) or current(ENGINE):
             return True
         own = callee.__func__ if type(callee) is MethodType else callee
         what = id(own.__code__) if type(own) is FunctionType else name_of(own)
-        key = (above.f_code.co_filename, above.f_lineno, what, wanted(event))
+        code = above.f_code
+        key = (code.co_filename, code.co_firstlineno, above.f_lasti, what, _settings.verbosity())
         if key in self._met:
             return False
         if len(self._met) >= _CAPACITY:
