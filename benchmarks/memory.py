@@ -8,7 +8,7 @@ import weakref
 
 import d2s_logging
 
-MARKS = (10_000, 100_000)
+MARKS = (10_000, 50_000, 100_000)  # the middle one shows whether the caches have filled
 
 
 def convert(number: int) -> weakref.ref:
@@ -41,7 +41,7 @@ def main() -> None:
             )
     for mark, (blocks, peak) in zip(MARKS, held, strict=True):
         print(f"After {mark:>7,} conversions: {blocks:,} live blocks, peak {peak / 1024:.1f} MB")
-    blocks, peak = (after / before for before, after in zip(*held, strict=True))
+    blocks, peak = (after / before for before, after in zip(held[0], held[-1], strict=True))
     print(f"Ratios: {blocks:.2f}x the blocks, {peak:.2f}x the peak (target: flat)")
     print(f"Functions kept alive: {sum(f() is not None for f in alive)} of {len(alive)} sampled")
 

@@ -1,5 +1,7 @@
 """What logging adds to a model's first call, and to a call once compilation has settled."""
 
+import compileall
+import gc
 import multiprocessing
 import os
 import statistics
@@ -13,7 +15,7 @@ from typing import Any
 import d2s_logging
 from benchmarks.overhead_models import BUILDERS
 
-PAIRS = int(os.environ.get("PAIRS", "9"))  # of new processes, for a first call
+PAIRS = int(os.environ.get("PAIRS", "15"))  # of new processes, for a first call
 ROUNDS = 60  # of a block of settled calls with logging, and one without
 
 
@@ -21,6 +23,7 @@ def first_call(model: str, settings: dict[str, Any] | None) -> float:
     if settings:
         d2s_logging.configure(**settings)
     call = BUILDERS[model]()
+    gc.collect()  # or a full collection falls into one side's call, by chance
     start = time.process_time()
     call()
     return time.process_time() - start
@@ -59,6 +62,7 @@ def first_call_ratio(model: str, settings: dict[str, Any]) -> str:
 
 
 def main() -> None:
+    compileall.compile_dir(d2s_logging.__path__[0], quiet=1)  # as an installed copy is
     with tempfile.TemporaryDirectory() as folder:
         sink = {"sinks": f"jsonl:{folder}/log.jsonl"}
         everything = {"verbosity": 2, "code_level": "all", **sink}

@@ -3,10 +3,8 @@
 import functools
 import inspect
 import linecache
-import os
 import re
 import sys
-import sysconfig
 import textwrap
 import tokenize
 import traceback
@@ -21,6 +19,7 @@ _NOT_THE_USERS: Final = (
     *("paddle", "torch", "functorch", "tensorflow", "keras", "tf_keras", "malt"),
     *("numpy", "wrapt", "decorator", "typing_extensions", "sympy", "d2s_logging"),
 )
+_STANDARD: Final = inspect.__file__.removesuffix("inspect.py")
 _TYPED_IN: Final = ("<ipython-input", "<python-input", "<doctest", "<stdin>")
 _GENERATED: Final = re.compile(r"[/\\](to_static_tmp[/\\]|__autograph_generated_|torchinductor_)")
 
@@ -35,8 +34,7 @@ def _is_user_file(path: str, imported: int) -> bool:
         return path.startswith(_TYPED_IN)
     if _GENERATED.search(path) or path.startswith(_folders(imported)):
         return False
-    standard = path.startswith(sysconfig.get_path("stdlib") + os.sep)
-    return not standard or "-packages" in path
+    return not path.startswith(_STANDARD) or "-packages" in path
 
 
 @functools.lru_cache(1)
