@@ -53,12 +53,14 @@ def _hush() -> None:
 
 
 def first_call_ratio(model: str, settings: dict[str, Any]) -> str:
-    pairs = [
-        [in_new_process(first_call, model, chosen) for chosen in (settings, None)]
-        for _ in range(PAIRS)
-    ]
-    on, off = map(min, zip(*pairs, strict=True))
-    return f"{on / off:.3f}x ({off * 1000:.0f} ms without)"
+    on: list[float] = []
+    off: list[float] = []
+    for turn in range(PAIRS):
+        for chosen, seconds in [(settings, on), (None, off)][:: 1 if turn % 2 else -1]:
+            seconds.append(in_new_process(first_call, model, chosen))
+    low, middle, high = statistics.quantiles(a / b for a, b in zip(on, off, strict=True))
+    without = statistics.median(off) * 1000
+    return f"{middle:.2f}x (quartiles {low:.2f} to {high:.2f}; {without:.0f} ms without)"
 
 
 def main() -> None:
