@@ -32,7 +32,11 @@ class Patience:
         """For a step that can't be given a timeout. One that overruns is the last."""
         if self.left > 0:
             thread = threading.Thread(target=step, name="OtelD2sFlush", daemon=True)
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError:  # Python 3.12 starts no thread once it is exiting
+                step()
+                return
             thread.join(self.left)
             if thread.is_alive():
                 self.left = 0
