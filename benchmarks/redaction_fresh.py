@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from random import Random
 
 from benchmarks.redaction_cases import ALNUM, HEX, URLSAFE, Case
-from benchmarks.redaction_wider import LOWER, UPPER
+from benchmarks.redaction_wider import LOWER, UPPER, password_cases
 
 B64 = ALNUM + "+/"
 
@@ -186,9 +186,4 @@ def cases(seed: int) -> Iterator[Case]:
         for form in UNNAMED:
             body = "".join(r.choices(alphabet, k=length))
             yield Case(kind, form, form.format(v=prefix + body), (body,))
-    for form in NAMED + NAMELESS:
-        for name in r.sample(NAMES, 10):
-            value = _password(r)
-            a, b = value[: len(value) // 2], value[len(value) // 2 :]
-            text = form.format(n=name, v=value, a=a, b=b)
-            yield Case(name, form, text, (a, b) if "{a}" in form else (value,))
+    yield from password_cases(r, NAMED + NAMELESS, NAMES, _password)

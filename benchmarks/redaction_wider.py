@@ -175,6 +175,17 @@ def _password(r: Random) -> str:
     ])  # fmt: skip
 
 
+def password_cases(
+    r: Random, forms: list[str], names: list[str], password: Callable[[Random], str]
+) -> Iterator[Case]:
+    for form in forms:
+        for name in r.sample(names, 10):
+            value = password(r)
+            a, b = value[: len(value) // 2], value[len(value) // 2 :]
+            text = form.format(n=name, v=value, a=a, b=b)
+            yield Case(name, form, text, (a, b) if "{a}" in form else (value,))
+
+
 def cases(seed: int) -> Iterator[Case]:
     """Every token in every unnamed form, and ten passwords in each of the other forms."""
     r = Random(seed)
@@ -182,9 +193,4 @@ def cases(seed: int) -> Iterator[Case]:
         for form in UNNAMED:
             prefix, body = make(r)
             yield Case(kind, form, form.format(v=prefix + body), (body,))
-    for form in NAMED + NAMELESS:
-        for name in r.sample(NAMES, 10):
-            value = _password(r)
-            a, b = value[: len(value) // 2], value[len(value) // 2 :]
-            text = form.format(n=name, v=value, a=a, b=b)
-            yield Case(name, form, text, (a, b) if "{a}" in form else (value,))
+    yield from password_cases(r, NAMED + NAMELESS, NAMES, _password)

@@ -13,6 +13,9 @@ from types import CodeType, FrameType
 from typing import Final
 
 from d2s_logging._code import Site, code_of, name_of
+from d2s_logging._conversion import Reporter
+from d2s_logging._emit import wanted
+from d2s_logging._events import Event
 
 # The engines, this package, and what they run on. Any other library may hold the user's model.
 _NOT_THE_USERS: Final = (
@@ -95,3 +98,10 @@ def source_of(function: object) -> str | None:
         return textwrap.dedent(text)
     except (OSError, SyntaxError, tokenize.TokenError):  # it has no file, or that has changed
         return None
+
+
+def report_source(into: Reporter, code: CodeType) -> None:
+    """It is read only if it is wanted. Redaction is told of the file either way."""
+    text = source_of(code) if wanted(Event.SOURCE) else ""
+    if text is not None:
+        into.source(text, site_of(code))

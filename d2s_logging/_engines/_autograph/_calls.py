@@ -10,14 +10,14 @@ from d2s_logging import _settings
 from d2s_logging._code import code_of, name_of
 from d2s_logging._conversion import current, reporter
 from d2s_logging._emit import wanted
-from d2s_logging._engines._autograph._failures import refusal
+from d2s_logging._engines._autograph._failures import described, refusal
 from d2s_logging._engines._autograph._lines import (
     ENGINE,
     calling_line,
     converted_call,
     user_is_calling,
 )
-from d2s_logging._engines._autograph._rewrites import report_source
+from d2s_logging._engines._autograph._rewrites import report_function, report_library
 from d2s_logging._engines._autograph._state import running_trace
 from d2s_logging._engines._hooks import Hook, Watch, after, observe
 from d2s_logging._engines._places import is_user_file
@@ -52,11 +52,11 @@ class Calls:
             if trace := running_trace():
                 trace.adopt(code)
             into, call = reporter(ENGINE), calling_line()
-            report_source(into, function)
+            report_function(into, function)
             into.converted(name_of(code), call)
             into.report(Event.CACHE_HIT, call._replace(function=name_of(code)))
-        elif wanted(Event.CONVERTED) and user_is_calling():
-            reporter(ENGINE).converted(name_of(code), calling_line())
+        else:
+            report_library(code)
 
     def _left(self, callee: object, options: Any) -> Watch:
         """Called just before a callable first runs unconverted, also after an error."""
@@ -64,7 +64,7 @@ class Calls:
         error, code = sys.exception(), _own_code(callee)
         if error and error.__traceback__ and error.__traceback__.tb_frame is converted_call():
             reason, line = refusal(error, code)
-            text = f"{type(error).__name__}: {error}"
+            text = described(error)
             if reason == Reason.NO_SOURCE:
                 text = f"Python has no source for it\n{text}"
             if code:
@@ -100,6 +100,7 @@ class Calls:
 
     def _is_news(self, callee: object) -> bool:
         """Outside a trace, converted code decides again on every call: stop early for those."""
+        # `converted_call()`, without the generators: this runs on each of malt's calls.
         call: FrameType | None = sys._getframe(3)  # past the listener and its hook
         while call and call.f_code.co_name != "converted_call":
             call = call.f_back

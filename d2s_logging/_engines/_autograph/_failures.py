@@ -87,9 +87,13 @@ def refusal(error: BaseException, code: CodeType | None) -> tuple[Reason, Site |
     return Reason.UNSUPPORTED_SYNTAX if known else Reason.OTHER, line
 
 
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {safe_str(error)}"
+
+
 def report(into: Reporter, error: BaseException) -> None:
     into.hide(_run_time_strings(error))
-    text = f"{type(error).__name__}: {safe_str(error)}"
+    text = described(error)
     stack = _operation_lines(text) or raised_through(error)
     reason, hint = next(
         ((reason, hint) for pattern, reason, hint in _KINDS if pattern.search(text)),

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import time
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, Final
 
 from d2s_logging._code import name_of, render
@@ -21,7 +21,7 @@ from d2s_logging._engines._autograph._lines import (
 )
 from d2s_logging._engines._autograph._state import Rewrite, running_trace
 from d2s_logging._engines._hooks import Hook, Watch, observe
-from d2s_logging._engines._places import frames, is_user_file, site_of, source_of
+from d2s_logging._engines._places import frames, is_user_file, report_source
 from d2s_logging._events import Event
 
 # In the order in which they run. Three are optional, and keep their numbers when they are off.
@@ -45,21 +45,24 @@ def hooks(root: str) -> list[Hook]:
     ]
 
 
-def report_source(into: Reporter, function: FunctionType) -> None:
+def report_function(into: Reporter, function: FunctionType) -> None:
     note_path(function)
-    code = function.__code__
-    text = source_of(code) if wanted(Event.SOURCE) else ""
-    if text is not None:
-        into.source(text, site_of(code))
+    report_source(into, function.__code__)
+
+
+def report_library(code: CodeType) -> None:
+    """That a function of the standard library or Keras is converted is news at the user's call."""
+    if wanted(Event.CONVERTED) and user_is_calling():
+        reporter(ENGINE).converted(name_of(code), calling_line())
 
 
 def _rewritten(root: str, transpiler: object, function: Any, user_context: object) -> Watch:
     """Only called for a function that isn't in the engine's cache."""
     code = function.__code__
     if not is_user_file(code.co_filename) and _falls_back(root):
-        _, error = yield  # the standard library's, or Keras's: its passes are no news
-        if error is None and wanted(Event.CONVERTED) and user_is_calling():
-            reporter(ENGINE).converted(name_of(code), calling_line())
+        _, error = yield  # its passes are no news
+        if error is None:
+            report_library(code)
         return
     call, trace = calling_line(), running_trace()
     if trace:
@@ -67,7 +70,7 @@ def _rewritten(root: str, transpiler: object, function: Any, user_context: objec
     own = trace if trace and trace.code is code else None
     rewrite = own or Rewrite(defined_at(code, name_of(code)), code)
     with contextlib.nullcontext() if own else rewrite:
-        report_source(rewrite, function)
+        report_function(rewrite, function)
         rewrite.rewriting, rewrite.text = True, None
         result, error = yield
         rewrite.rewriting = False

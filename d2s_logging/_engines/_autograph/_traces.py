@@ -93,7 +93,8 @@ def _explain(
     if not known:
         # A new tf.function has an empty cache, however often its Python function has been traced.
         # Each instance of a class, and each of Keras's steps, has one, so a few are no fault.
-        code, earlier[trace.site, call] = trace.code, earlier[trace.site, call] + 1
+        earlier[trace.site, call] += 1
+        code = trace.code
         is_plain = code and is_user_file(code.co_filename) and code.co_varnames[:1] != ("self",)
         if earlier[trace.site, call] > (1 if is_plain else _INSTANCES) and not trace.parent:
             fields = {Key.CHANGE_SUBJECT: "the tf.function", Key.CHANGE_ASPECT: Aspect.IDENTITY}

@@ -24,7 +24,7 @@ from d2s_logging._engines._dynamo._state import (
     traced_line,
 )
 from d2s_logging._engines._hooks import Watch
-from d2s_logging._engines._places import is_user_file, site_of, source_of
+from d2s_logging._engines._places import is_user_file, report_source
 from d2s_logging._events import Event, Key, Reason
 
 _SEQUENCES: Final = (str, bytes, tuple, list, set, frozenset)
@@ -143,9 +143,7 @@ def value_read(cache: object, value: object, *args: object, **kwargs: object) ->
 
 def _source(frame: Reporter, code: CodeType) -> None:
     if is_user_file(code.co_filename):
-        text = source_of(code) if wanted(Event.SOURCE) else ""
-        if text is not None:
-            frame.source(text, site_of(code))
+        report_source(frame, code)
 
 
 def _is_target(code: CodeType) -> bool:
