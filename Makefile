@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test quick lint docs benchmarks
 
 demo: .venv/demo.stamp
 	$(BIN)/d2s run -v 2 --code-level all examples/paddle_model.py
@@ -10,6 +10,12 @@ demo: .venv/demo.stamp
 test: lint
 	.ci/programs
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+quick: lint
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not engine and not system"
+
+docs: .venv/dev.stamp
+	$(BIN)/python docs/generate.py
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check
@@ -23,7 +29,7 @@ benchmarks: .venv/dev.stamp
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/%.stamp: pyproject.toml d2s_logging/_auto.pth d2s_logging/_pytest.py | $(BIN)/pip
+.venv/%.stamp: pyproject.toml d2s_logging/_app/auto.pth d2s_logging/_app/pytest_plugin.py | $(BIN)/pip
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --editable . --group $*
 	touch $@

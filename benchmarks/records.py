@@ -28,9 +28,10 @@ from pythonjsonlogger.json import JsonFormatter
 
 import d2s_logging
 from d2s_logging import translator
-from d2s_logging._code import Site
-from d2s_logging._conversion import Conversion
-from d2s_logging._events import Event, Key
+from d2s_logging._core.code import Site
+from d2s_logging._core.conversion import Conversion
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Key
 
 ROUNDS = 60
 RECORDS = 200  # in a round
@@ -143,7 +144,7 @@ def show(title: str, seconds: dict[str, float]) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         d2s_logging.configure(verbosity=1, sinks=f"jsonl:{folder}/d2s.jsonl")
-        with Conversion("paddle.ast", Site("main", __file__, 1), limited=False) as conversion:
+        with Conversion("paddle.ast", Site("main", __file__, 1), by_adapter=False) as conversion:
             writers = peers(Path(folder)) | ours(conversion)
             title = "One JSON record to a file (target 1.0x)"
             show(f"{title}, names from 200 functions", enabled(writers, 200))

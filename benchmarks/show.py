@@ -12,13 +12,16 @@ from pathlib import Path
 
 import orjson
 
-from d2s_logging._events import Event, Fields, Key, Reason
-from d2s_logging._wording import HINTS, headline
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Fields, Key
+from d2s_logging._model.hints import NO_FIX
+from d2s_logging._model.reasons import Reason
+from d2s_logging._model.summaries import headline
 
 RECORDS = 1_000_000
 ROUNDS = 3
 PARSE = "import orjson, sys\nfor line in open(sys.argv[1], 'rb'): orjson.loads(line)"
-D2S = "from d2s_logging._cli import main; main()"
+D2S = "from d2s_logging._app.cli import main; main()"
 SOURCE = "def forward(self, x):\n" + "    x = self.norm(self.conv(x)) + x\n" * 8 + "    return x\n"
 
 
@@ -41,7 +44,7 @@ def conversion(number: int, functions: int, verbosity: int) -> Iterator[Fields]:
     if verbosity > 1:
         yield inside | {Key.EVENT: Event.SKIPPED, Key.CALLEE: "len", Key.REASON: Reason.BUILTIN}
     reason = Reason.DATA_DEPENDENT_BRANCH
-    yield inside | {Key.EVENT: Event.BREAK, Key.REASON: reason, Key.HINT: HINTS[reason]}
+    yield inside | {Key.EVENT: Event.BREAK, Key.REASON: reason, Key.HINT: NO_FIX}
     yield where | {Key.EVENT: Event.GRAPH, Key.OP_COUNT: 42}
     yield where | {Key.EVENT: Event.FINISHED, Key.DURATION: 23.402}
 

@@ -4,10 +4,7 @@ Importing this package changes nothing and imports no engine; `configure` activa
 """
 
 from d2s_logging import translator
-from d2s_logging._engines._probes import probe, probe_layers
-from d2s_logging._pipeline import conversion
-from d2s_logging._redaction import RedactionFilter, redact
-from d2s_logging._setup import (
+from d2s_logging._app.api import (
     Plugin,
     configure,
     get_code_level,
@@ -16,6 +13,9 @@ from d2s_logging._setup import (
     set_verbosity,
     shutdown,
 )
+from d2s_logging._app.pipeline import conversion
+from d2s_logging._engines.probes import probe, probe_layers
+from d2s_logging._redaction import RedactionFilter, redact
 from d2s_logging._sinks import Formatter, OTelHandler, add_context
 
 __all__ = [

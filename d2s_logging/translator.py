@@ -4,10 +4,19 @@ import ast as _ast
 import logging as _logging
 import sys as _sys
 from typing import Any as _Any
-from typing import Self as _Self
 
-from d2s_logging import _code, _conversion, _events, _messages, _settings, _setup, _values
-from d2s_logging._setup import get_code_level, get_verbosity, set_code_level, set_verbosity
+from d2s_logging._app.activation import ensure_sinks as _ensure_sinks
+from d2s_logging._app.api import check_switch as _check_switch
+from d2s_logging._app.api import get_code_level, get_verbosity, set_code_level, set_verbosity
+from d2s_logging._core import code as _code
+from d2s_logging._core import messages as _messages
+from d2s_logging._core import parsers as _parsers
+from d2s_logging._core.conversion import current as _current
+from d2s_logging._core.reporter import Reporter as _Reporter
+from d2s_logging._core.runtime import runtime as _runtime
+from d2s_logging._core.settings import SETTINGS as _SETTINGS
+from d2s_logging._core.settings import logger as _logger
+from d2s_logging._model import events as _events
 
 __all__ = [
     "CODE_LEVEL_ENV_NAME",
@@ -26,29 +35,40 @@ __all__ = [
     "warn",
 ]
 
-VERBOSITY_ENV_NAME = _settings.VARIABLES["verbosity"]
-CODE_LEVEL_ENV_NAME = _settings.VARIABLES["code_level"]
+VERBOSITY_ENV_NAME = _SETTINGS["verbosity"].variable
+CODE_LEVEL_ENV_NAME = _SETTINGS["code_level"].variable
 DEFAULT_VERBOSITY = -1
 DEFAULT_CODE_LEVEL = -1
 LOG_AllTransformer = _events.FINAL_LEVEL
 
+_settings = _runtime.settings
+
 
 def log(level: int, msg: object, *args: object, **kwargs: _Any) -> None:
-    """Log `(Level N) msg` if the verbosity is at least `level`."""
+    """Log `(Level N) msg` if the verbosity is at least `level`.
+
+    Args:
+        level: The lowest verbosity that shows it.
+        msg, args: A template and its values, as in `logging`.
+        kwargs: `extra` and `exc_info`, as in `logging`. Both are redacted.
+    """
     if level.__class__ is int and level > _settings.ceiling:
         return
     if _TRANSLATOR_LOGGER.has_verbosity(level):
+        _ensure_sinks()
         _messages.log(level, msg, args, _caller(), kwargs)
 
 
 def warn(msg: object, *args: object, **kwargs: _Any) -> None:
-    """Log a warning, unless the verbosity is -1."""
+    """Log a warning, unless the verbosity is -1. The arguments are those of `log`."""
     if _settings.verbosity() != -1:
+        _ensure_sinks()
         _messages.warn(msg, args, _caller(), kwargs)
 
 
 def error(msg: object, *args: object, **kwargs: _Any) -> None:
-    """Log an error, whatever the verbosity."""
+    """Log an error, whatever the verbosity. The arguments are those of `log`."""
+    _ensure_sinks()
     _messages.error(msg, args, _caller(), kwargs)
 
 
@@ -58,14 +78,20 @@ def log_transformed_code(
     """Log an `ast` or `gast` tree as code, if the code level is this pass's number or name.
 
     Under `all` every pass is logged: nothing here knows what the code was before.
+
+    Args:
+        level, transformer_name: The pass's number and name.
+        ast_node: The tree after the pass.
+        args, kwargs: Ignored; Paddle's function takes them.
     """
     _TRANSLATOR_LOGGER.check_level(level)
     chosen, name = _settings.code_level(), str(transformer_name)
-    if chosen != _values.ALL_PASSES and not _settings.selects(chosen, level, name):
+    if chosen != _parsers.ALL_PASSES and not _parsers.selects(chosen, level, name):
         return
     if not isinstance(ast_node, _ast.AST):
         raise TypeError(f"ast_node must be an ast or gast tree, not {type(ast_node).__name__}")
-    reporter = _conversion.current() or _conversion.Reporter(None, _caller(), limited=False)
+    _ensure_sinks()
+    reporter = _current() or _Reporter(None, _caller(), by_adapter=False)
     reporter.code_after(level, name, ast_node)
 
 
@@ -79,9 +105,9 @@ def _caller() -> _code.Site:
 
 def _echo_switch(name: str) -> property:
     def write(self: object, on: bool | None) -> None:
-        _settings.update(_settings.called, {name: _setup.check_switch(on)})
+        _settings.update(_settings.api, {name: _check_switch(on)})
 
-    return property(lambda self: _settings.called.get(name, False), write)
+    return property(lambda self: _settings.api.get(name, False), write)
 
 
 class TranslatorLogger:
@@ -90,14 +116,14 @@ class TranslatorLogger:
     _instance: _Any = None
     logger_name = "Dynamic-to-Static"
 
-    def __new__(cls) -> _Self:
+    def __new__(cls) -> "TranslatorLogger":
         cls._instance = cls._instance or super().__new__(cls)
-        instance: _Self = cls._instance
+        instance: TranslatorLogger = cls._instance
         return instance
 
     @property
     def logger(self) -> _logging.Logger:
-        return _settings.logger
+        return _logger
 
     @property
     def verbosity_level(self) -> int:
@@ -128,7 +154,7 @@ class TranslatorLogger:
         return _settings.verbosity() >= level
 
     def has_code_level(self, level: int) -> bool:
-        return get_code_level() in (self.check_level(level), _values.ALL_PASSES)
+        return get_code_level() in (self.check_level(level), _parsers.ALL_PASSES)
 
     log = staticmethod(log)
     warn = staticmethod(warn)

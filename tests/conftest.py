@@ -4,10 +4,12 @@ import logging
 import os
 
 import pytest
-from support import check_record, python, read_log
+from forks import forked
+from receivers import PROTOCOLS, Receiver
+from support import check_record, python, read_log, save
 
 import d2s_logging
-from d2s_logging import _setup
+from d2s_logging._app import activation
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +30,7 @@ def _isolated(monkeypatch, tmp_path):
 def records():
     """The records of this process, at verbosity 2, shaped like JSON lines."""
     seen = []
-    with _setup.capture(seen.append):
+    with activation.capture(seen.append):
         yield seen
     for record in seen:
         check_record(record)
@@ -36,13 +38,30 @@ def records():
 
 @pytest.fixture
 def logged(tmp_path):
-    """Runs source text as `program.py` under `d2s run`, and gives its records."""
+    """Runs source text as `program.py` under `d2s run`, and gives its records.
 
-    def run(source, *flags, status=0, **variables):
+    It runs in a fork that has its engine imported, unless it is given variables or `fresh`.
+    """
+
+    def run(source, *flags, status=0, fresh=False, **variables):
         log = tmp_path / "logged.jsonl"
         log.unlink(missing_ok=True)
         flags = ["-v", "2", "--sink", f"jsonl:{log}", *flags]
-        python(source, run=flags, status=status, **variables)
+        if fresh or variables:
+            python(source, run=flags, status=status, **variables)
+        else:
+            forked(*flags, save(source), status=status)
         return read_log(log)
 
     return run
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    return request.param

@@ -1,12 +1,12 @@
-"""Holds a record against docs/schema-1.json."""
+"""Holds a record against the schema."""
 
 import functools
-import json
-from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-SCHEMA = json.loads((Path(__file__).parent.parent / "docs/schema-1.json").read_bytes())
+from d2s_logging._model.schema import json_schema
+
+SCHEMA = json_schema()
 
 _validator = Draft202012Validator(SCHEMA)
 _shapes = set()

@@ -1,13 +1,18 @@
 """Running programs as a user would, and reading what they logged."""
 
+import contextlib
+import importlib.metadata
 import json
 import os
+import platform
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 from schema import check_record
+
+from d2s_logging._model.events import FINDINGS
 
 ROOT = Path(__file__).parent.parent
 D2S = str(Path(sys.executable).with_name("d2s"))
@@ -29,23 +34,48 @@ def command(*words, status=0, stdin="", **variables):
     return done
 
 
+def save(source, name="program.py"):
+    """Writes indented source text to a file, and gives its name."""
+    Path(name).write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
+    return name
+
+
 def python(source, *arguments, run=None, **options):
     """Saves `program.py` and runs it: plainly, or under `d2s run` with the flags in `run`."""
-    Path("program.py").write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
     launcher = [sys.executable] if run is None else [D2S, "run", *run]
-    return command(*launcher, "program.py", *arguments, **options)
+    return command(*launcher, save(source), *arguments, **options)
 
 
-def read_log(path):
+def read_log(path, whole=False):
+    """A log's records, each checked. Those of the run's start and end come only with `whole`."""
     records = [json.loads(line) for line in Path(path).read_bytes().splitlines()]
     for record in records:
         check_record(record)
-    return records
+    return [r for r in records if whole or not r["otel.event.name"].startswith("d2s.run.")]
 
 
 def named(records, event):
     """The records of one event, given without its `d2s.` prefix."""
     return [record for record in records if record["otel.event.name"] == f"d2s.{event}"]
+
+
+def findings(records):
+    """The records that tell of a problem in the program."""
+    return [record for record in records if record["otel.event.name"] in FINDINGS]
+
+
+def story(records):
+    """For a failed assertion: one line for each record."""
+    return "\n".join(f"{record['message']}  {record.get('d2s.hint.id', '')}" for record in records)
+
+
+def installed(package):
+    """The version of `python` or of an engine, without importing it; None if it is missing."""
+    names = {"paddle": ["paddlepaddle"], "malt": ["diastatic-malt"]}
+    for name in names.get(package, [package, f"{package}-cpu"]):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.version(name)
+    return platform.python_version() if package == "python" else None
 
 
 def line_text(record):

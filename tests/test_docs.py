@@ -6,14 +6,13 @@ comment with only a file name is saved under that name instead.
 
 import os
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from support import ROOT, command
-
-from d2s_logging._events import KEYS, Event, Reason
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -55,6 +54,6 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in text_of(PAGES[0])] == []
 
 
-def test_every_event_reason_and_key_is_documented():
-    page = text_of(ROOT / "docs" / "events.md")
-    assert [name for name in sorted({*Event, *Reason, *KEYS}) if f"`{name}`" not in page] == []
+def test_the_generated_parts_are_up_to_date():
+    files = runpy.run_path(ROOT / "docs" / "generate.py")["generated"]()
+    assert [path.name for path, text in files if text_of(path) != text] == [], "run make docs"

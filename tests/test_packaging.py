@@ -5,11 +5,11 @@ import shutil
 import site
 import sys
 import tarfile
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+import tomllib
 from support import ROOT, command, named, read_log
 
 pytestmark = pytest.mark.system

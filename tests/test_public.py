@@ -6,9 +6,12 @@ import pytest
 from support import D2S, command
 
 import d2s_logging
-from d2s_logging import _settings, translator
-from d2s_logging._cli import main
-from d2s_logging._events import KEYS, Event, Reason
+from d2s_logging import translator
+from d2s_logging._app.cli import main
+from d2s_logging._core.settings import SETTINGS
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import KEYS
+from d2s_logging._model.reasons import Reason
 
 SIGNATURES = {
     "configure": "*, verbosity=None, code_level=None, sinks=None, redact=None, "
@@ -39,6 +42,7 @@ EVENTS = """
     conversion.failed conversion.fallback conversion.finished adapter.degraded records.dropped
     source.captured callable.converted callable.skipped pass.applied code.transformed cache.hit
     graph.captured graph.break graph.recompiled graph.dumped tensor.probed message
+    graph.frozen model.exported run.started run.finished
 """
 REASONS = """
     marked_not_to_static builtin builtin_replaced framework_api library lambda generator
@@ -46,6 +50,7 @@ REASONS = """
     data_dependent_value unsupported_call unsupported_syntax graph_too_small recompile_limit
     nothing_captured tensors_frozen branch_mismatch invalid_operand shape_changed dtype_changed
     argument_changed global_state_changed other
+    value_frozen state_stale side_effect_once shape_frozen spec_ignored
 """
 STANDARD_KEYS = """
     timestamp level logger message otel.event.name process.pid trace_id span_id
@@ -62,6 +67,12 @@ OUR_KEYS = """
     redaction.mode redaction.count redaction.withheld chunk.index chunk.count
     probe.label probe.shape probe.dtype probe.device probe.min probe.max probe.mean probe.l2_norm
     probe.nan_count probe.inf_count probe.head probe.fingerprint
+    process.id run.script code.module definition.file definition.line line.text
+    version.python version.d2s version.paddle version.torch version.tensorflow version.malt
+    caller.file caller.line cause.file cause.line root.file root.line hint.id hint.reference
+    phase.tracing_ms phase.autograd_ms phase.backend_ms graph.eager_op_count
+    failure.stage failure.placed_at export.path export.inputs export.outputs export.mode
+    adapter.unseen probe.gradient probe.occurrence
 """
 
 
@@ -95,7 +106,7 @@ def test_the_version_is_shown():
 
 
 def test_the_variables_events_reasons_and_keys_are_these():
-    assert set(_settings.VARIABLES.values()) == {
+    assert {setting.variable for setting in SETTINGS.values()} == {
         *("TRANSLATOR_VERBOSITY", "TRANSLATOR_CODE_LEVEL"),
         *("D2S_SINKS", "D2S_REDACT", "D2S_REDACT_PATTERNS"),
     }

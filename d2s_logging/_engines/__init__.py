@@ -1,76 +1,45 @@
-"""Attaches each adapter when its engine is imported. Only this package imports an engine."""
+"""Attaches each adapter when its engine is imported. Only this room imports an engine."""
 
 import functools
 import importlib
-import threading
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Final
 
-from d2s_logging._engines._hooks import Hook, degraded, forget_degraded
+from d2s_logging._core.runtime import runtime
+from d2s_logging._engines.kit.hooks import Attachment
 
-# The module whose import starts an adapter, its engine, and the adapter: a module of this
-# package with `hooks(trigger) -> list[Hook]`.
-_ADAPTERS: Final = {
-    "paddle": ("paddle.ast", "_paddle_ast"),
-    "paddle.jit.sot": ("paddle.sot", "_paddle_sot"),
-    "torch._dynamo": ("torch.dynamo", "_dynamo"),
-    "tensorflow": ("autograph", "_autograph"),
-    "malt": ("autograph", "_autograph"),
+ADAPTERS: Final = {
+    "paddle": ("paddle.ast", f"{__name__}.paddle_ast"),
+    "paddle.jit.sot": ("paddle.sot", f"{__name__}.paddle_sot"),
+    "torch._dynamo": ("torch.dynamo", f"{__name__}.dynamo"),
+    "tensorflow": ("autograph", f"{__name__}.autograph"),
+    "malt": ("autograph", f"{__name__}.autograph"),
 }
+"""For each module whose import starts an adapter: the engine's name, and the adapter's module.
 
-_lock: Final = threading.Lock()  # never held over an import
-_waiting: Final[set[str]] = set()  # wrapt can't take a post-import hook back
-_undo: Final[dict[str, list[Callable[[], None]]]] = {}
-_attached = False
+That module has `hooks(trigger) -> list[Hook]`. It is called anew for each attachment, so the
+objects that it makes hold the adapter's state, and go when logging stops.
+"""
 
 
-def attach() -> None:
-    global _attached
-    with _lock:
-        if _attached:
-            return
-        _attached = True
-        triggers = [trigger for trigger in _ADAPTERS if trigger not in _waiting]
-        _waiting.update(triggers)
+def attach(adapters: Mapping[str, tuple[str, str]] = ADAPTERS) -> None:
+    """Watch these engines, now or as soon as each is imported. Doing so twice changes nothing."""
     import wrapt
 
-    for trigger in triggers:
-        wrapt.register_post_import_hook(functools.partial(_install, trigger), trigger)
+    with runtime.lock:
+        runtime.active = True
+        new = [name for name in adapters if name not in {*runtime.awaited, *runtime.adapters}]
+        runtime.awaited.update(new)
+    for trigger in new:
+        install = functools.partial(_install, trigger, *adapters[trigger])
+        wrapt.register_post_import_hook(install, trigger)
 
 
-def is_attached() -> bool:
-    return _attached
-
-
-def detach() -> None:
-    global _attached
-    with _lock:
-        _attached = False
-        installed = list(_undo.items())
-        _undo.clear()
-    for trigger, steps in reversed(installed):
-        for undo in reversed(steps):
-            try:
-                undo()
-            except Exception as error:
-                degraded(_ADAPTERS[trigger][0], trigger, error)
-    forget_degraded()
-
-
-def _install(trigger: str, module: object) -> None:
-    with _lock:
-        _waiting.discard(trigger)
-        if not _attached or trigger in _undo:
+def _install(trigger: str, engine: str, adapter: str, module: object) -> None:
+    with runtime.lock:
+        runtime.awaited.discard(trigger)
+        if not runtime.active or trigger in runtime.adapters:
             return
-        steps = _undo[trigger] = []
-    engine, adapter = _ADAPTERS[trigger]
-    hooks: list[Hook] = []
-    try:
-        hooks = importlib.import_module(f".{adapter}", __name__).hooks(trigger)
-    except Exception as error:
-        degraded(engine, trigger, error)
-    for hook in hooks:
-        try:
-            steps.append(hook.install(engine))
-        except Exception as error:
-            degraded(engine, hook.name, error)
+        attachment = runtime.adapters[trigger] = Attachment(engine)
+    with attachment.trap(trigger, "anything that it does"):
+        attachment.install(importlib.import_module(adapter).hooks(trigger))

@@ -1,16 +1,21 @@
 """The places that records go to."""
 
-from d2s_logging._emit import Sink
-from d2s_logging._sinks._application import Handlers, Structlog, add_context
-from d2s_logging._sinks._files import JsonLines, Stream
-from d2s_logging._sinks._formatter import Formatter
-from d2s_logging._sinks._otel import OTel, OTelHandler
-from d2s_logging._values import SinkSpec
+from d2s_logging._core.routes import Route, Sink
+from d2s_logging._core.sink_specs import SinkSpec
+from d2s_logging._sinks.application import Handlers, Structlog, add_context
+from d2s_logging._sinks.files import JsonLines, Stream
+from d2s_logging._sinks.formatter import Formatter
+from d2s_logging._sinks.otel import OTel, OTelHandler
 
-__all__ = ["Formatter", "OTelHandler", "add_context", "open_sink"]
+__all__ = ["Formatter", "OTelHandler", "add_context", "open_route"]
 
 
-def open_sink(spec: SinkSpec) -> Sink:
+def open_route(spec: SinkSpec) -> Route:
+    """Open the sink that a setting names, behind its options."""
+    return Route(str(spec), _open_sink(spec), spec.verbosity, spec.redact, spec.limit)
+
+
+def _open_sink(spec: SinkSpec) -> Sink:
     if spec.path:
         return JsonLines(spec.path)
     if spec.name == "logging":

@@ -5,8 +5,9 @@ import json
 
 from click.testing import CliRunner
 
-from d2s_logging._cli import main
-from d2s_logging._events import Event, Key
+from d2s_logging._app.cli import main
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Key
 
 FILE = "/srv/app/model.py"
 SOURCE = """\

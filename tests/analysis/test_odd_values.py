@@ -9,7 +9,8 @@ from analysis.logs import a_break, a_run, d2s, record, shown, write
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from d2s_logging._events import KEYS, Event, Key
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import KEYS, Key
 
 VALUES = [None, True, -1, 0, 10**12, 10**400, 1e308, 0.5, "", "7", "\ud800", [], [1], {"a": 1}]
 
@@ -74,6 +75,6 @@ def test_logged_text_cannot_steer_a_terminal_or_forge_a_line(tmp_path, options):
 
 def test_a_terminal_that_lacks_a_character_gets_its_escape(tmp_path):
     log = write(tmp_path / "run.jsonl", [a_break(function="模型")])
-    command = [sys.executable, "-c", "from d2s_logging._cli import main; main()", "show", log]
+    command = [sys.executable, "-c", "from d2s_logging._app.cli import main; main()", "show", log]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
     assert rb"break in \u6a21\u578b" in output

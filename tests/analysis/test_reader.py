@@ -8,8 +8,9 @@ import sys
 import pytest
 from analysis.logs import a_break, a_run, as_bytes, d2s, record, shown, write
 
-from d2s_logging._analysis._reader import Reader
-from d2s_logging._events import Event, Key
+from d2s_logging._analysis.reader import Reader
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Key
 
 RECORDS = a_run()
 CLEAN = as_bytes(RECORDS)
@@ -69,7 +70,13 @@ def test_a_gzip_file_that_was_cut_short_gives_its_start_and_says_so(tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_standard_input_reads_like_a_file(tmp_path, pack):
-    command = [sys.executable, "-c", "from d2s_logging._cli import main; main()", "show", "--json"]
+    command = [
+        sys.executable,
+        "-c",
+        "from d2s_logging._app.cli import main; main()",
+        "show",
+        "--json",
+    ]
     piped = subprocess.run([*command, "-"], input=pack(CLEAN), capture_output=True, check=True)
     assert json.loads(piped.stdout) == shown(write(tmp_path / "run.jsonl", RECORDS))
     assert piped.stderr == b""
@@ -153,7 +160,7 @@ def test_a_folder_is_not_a_log(tmp_path):
 def test_a_large_file_shows_progress_on_a_terminal_only(tmp_path):
     log = tmp_path / "large.jsonl"
     log.write_bytes(CLEAN * (9_000_000 // len(CLEAN)))
-    command = [sys.executable, "-c", "from d2s_logging._cli import main; main()", "show", log]
+    command = [sys.executable, "-c", "from d2s_logging._app.cli import main; main()", "show", log]
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
     terminal, its_end = pty.openpty()
     seen = b""

@@ -3,13 +3,15 @@
 from analysis.logs import d2s, shown
 from support import ROOT, read_log
 
-from d2s_logging._events import Event, Key
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Key
 
 SAMPLE = ROOT / "tests" / "logs" / "schema-1.jsonl"
 
 
 def test_the_sample_of_schema_1_has_every_event_and_is_still_valid():
-    assert {record[Key.EVENT] for record in read_log(SAMPLE)} == set(Event)
+    later = {Event.FROZEN, Event.EXPORTED, Event.RUN_STARTED, Event.RUN_FINISHED}
+    assert {record[Key.EVENT] for record in read_log(SAMPLE)} == set(Event) - later
 
 
 def test_show_reads_all_of_it():

@@ -4,7 +4,8 @@ import shutil
 import pytest
 from analysis.logs import SOURCE, a_break, a_pass, a_run, d2s, record, write
 
-from d2s_logging._events import Event, Key
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Key
 
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync --window-size=1400,1000"""

@@ -1,7 +1,7 @@
 import pytest
 from analysis.logs import AFTER_CALL, SOURCE, a_break, a_pass, a_run, d2s, record, run_of, write
 
-from d2s_logging._events import Event
+from d2s_logging._model.events import Event
 
 
 def story_of(tmp_path, records, name="Net.forward"):

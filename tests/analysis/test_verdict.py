@@ -6,8 +6,7 @@ import pytest
 from analysis.logs import FILE, SOURCE, a_break, a_run, d2s, record, run_of, shown, write
 
 from d2s_logging._analysis import Analysis
-from d2s_logging._events import Event
-from d2s_logging._wording import HINTS
+from d2s_logging._model.events import Event
 
 
 def test_show_opens_with_the_verdict_and_lists_each_finding_once(tmp_path):
@@ -21,12 +20,10 @@ def test_show_opens_with_the_verdict_and_lists_each_finding_once(tmp_path):
         "       at /srv/app/model.py:12",
         "     12 | if y.sum() > 0:",
         "   cause: the condition is a tensor",
-        f"    hint: {HINTS['data_dependent_branch']}",
         "",
         "recompile of Net.forward (shape_changed), once",
         "       at /srv/app/model.py:40",
         "   cause: argument x: shape [3] → [5]",
-        f"    hint: {HINTS['shape_changed']}",
     ]
 
 
@@ -45,7 +42,7 @@ def test_json_has_the_same_answers(tmp_path):
         "ranks": [],
         "causes": ["the condition is a tensor"],
         "related": None,
-        "hint": HINTS["data_dependent_branch"],
+        "hint": None,
         "detail": None,
     }
     assert run == {

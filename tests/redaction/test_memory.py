@@ -7,8 +7,8 @@ import pytest
 from support import named, password
 
 from d2s_logging import configure, conversion, redact, shutdown, translator
-from d2s_logging._redaction._lexer import Source
-from d2s_logging._redaction._memory import _GENERATION, Memory
+from d2s_logging._redaction.lexer import Source
+from d2s_logging._redaction.memory import _GENERATION, Memory
 
 SECRET = password()
 ODD = f"{SECRET}'\"\\\t{{é密"

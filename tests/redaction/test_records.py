@@ -7,7 +7,7 @@ import structlog
 from support import named, password, read_log
 
 from d2s_logging import configure, conversion, redact, shutdown, translator
-from d2s_logging._redaction import _text
+from d2s_logging._redaction import masking
 
 SECRET = password()
 SOURCE = f"def f(x):\n    password = '{SECRET}'\n    return g(x, 'mean')  # by trainer@corp.test\n"
@@ -91,14 +91,14 @@ def test_text_over_16_mb_is_withheld_and_the_record_says_so(records):
 
 
 def test_text_is_withheld_if_redaction_raises_and_the_program_goes_on(records, monkeypatch):
-    find = _text.find_secrets
+    find = masking.find_secrets
 
     def failing(source, *arguments, **options):
         if SECRET in source.text:
             raise RecursionError(source.text)
         return find(source, *arguments, **options)
 
-    monkeypatch.setattr(_text, "find_secrets", failing)
+    monkeypatch.setattr(masking, "find_secrets", failing)
     convert()
     translator.warn("got password %s", SECRET)
     assert [record.get("d2s.redaction.withheld") for record in records] == ["error", None, "error"]

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from support import D2S, command, password, python, read_log
 
 from d2s_logging import configure, conversion, shutdown, translator
-from d2s_logging._cli.scrub import scrub
+from d2s_logging._app.cli.scrub import scrub
 from d2s_logging._redaction import forget
 
 SECRET = password()

@@ -1,0 +1,245 @@
+"""Lines up the probes of two logs, and finds where their tensors first differ."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+from d2s_logging._analysis.phrases import counted
+from d2s_logging._analysis.reader import LogError
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Fields, Key
+
+_SLACK: Final = 2  # a fingerprint only estimates a distance
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+
+
+# By the start of a dtype's name. Integers are exact, but the sums over them are rounded.
+_TOLERANCES: Final = {
+    ("float8",): Tolerance(2e-1, 1e-2),
+    ("bfloat16",): Tolerance(3e-2, 1e-3),
+    ("float16", "complex32"): Tolerance(5e-3, 1e-4),
+    ("int", "uint", "bool"): Tolerance(1e-12, 0.0),
+    ("",): Tolerance(1e-4, 1e-6),
+}
+
+
+@dataclass(slots=True)
+class Probed:
+    """One side's record of a probe."""
+
+    file: str | None
+    line: int | None
+    shape: list[int]
+    dtype: str
+    nan_count: int
+    inf_count: int
+    min: float | None
+    max: float | None
+    mean: float | None
+    l2_norm: float | None
+    head: list[float | None] | None
+    fingerprint: list[float] | None
+
+
+class Name(NamedTuple):
+    rank: int
+    label: str
+    occurrence: int  # from 1
+
+
+Side = dict[Name, Probed]
+"""In the order that the probes ran, with the ranks side by side."""
+
+
+@dataclass
+class Pair:
+    label: str
+    occurrence: int
+    rank: int
+    a: Probed | None
+    b: Probed | None
+    differs_in: list[str]
+    relative_distance: float | None = None  # an estimate of |a - b| / |a|, in L2 norms
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass
+class Comparison:
+    compared: int
+    differing: int
+    first_difference: Pair | None
+    last_agreement: Pair | None  # before the first difference, on its rank
+    first_nan: dict[str, Pair | None]
+    only_in: dict[str, list[str]]
+    uneven: dict[str, list[int]]  # labels that ran more often on one side, with both counts
+    notes: list[str]
+
+
+def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
+    """A file is appended to, so each rank's last run with probes is the one that counts."""
+    runs: dict[tuple[int, str], list[tuple[tuple[int, int], str, Probed]]] = {}
+    unreadable, silent = 0, set()
+    for fields in records:
+        if fields.get(Key.EVENT) == Event.PROBED:
+            try:
+                rank, run = int(fields.get(Key.RANK, 0)), str(fields.get(Key.RUN))
+                order = int(fields.get(Key.PID, 0)), int(fields.get(Key.SEQUENCE, 0))
+                entry = order, str(fields[Key.PROBE_LABEL]), _probed(fields)
+                runs.setdefault((rank, run), []).append(entry)
+            except (KeyError, TypeError, ValueError, OverflowError):
+                unreadable += 1
+        elif Key.PROBE_LABEL in fields:
+            silent.add(str(fields[Key.PROBE_LABEL]))
+    if unreadable:
+        notes.append(f"{log}: Skipped {counted(unreadable, 'probe')} with a bad or missing key.")
+    if silent:
+        notes.append(f"{log}: `d2s show` says why {listed(sorted(silent))} gave no figures.")
+    last = {rank: entries for (rank, _), entries in runs.items()}
+    if len(runs) > len(last):
+        notes.append(f"{log} holds several runs with probes; this is about the last.")
+    seen: collections.Counter[tuple[int, str]] = collections.Counter()
+    ranks = [
+        [(rank, label, probed) for _, label, probed in sorted(entries, key=lambda entry: entry[0])]
+        for rank, entries in sorted(last.items())
+    ]
+    side = {}
+    for rank, label, probed in filter(None, itertools.chain(*itertools.zip_longest(*ranks))):
+        seen[rank, label] += 1
+        side[Name(rank, label, seen[rank, label])] = probed
+    if not side:
+        raise LogError(
+            " ".join([f"{log} has no probes. Call probe or probe_layers under `d2s run`.", *notes])
+        )
+    if any(probed.head is None for probed in side.values()):
+        raise LogError(
+            f"{log} lacks the figures of its probes: redaction at `literals` or `source` removes "
+            "them. Make the log with `--redact secrets`."
+        )
+    return side
+
+
+def _probed(fields: Fields) -> Probed:
+    def optional(key: str, kind: Any) -> Any:
+        return None if fields.get(key) is None else kind(fields[key])
+
+    figures = (Key.PROBE_MIN, Key.PROBE_MAX, Key.PROBE_MEAN, Key.PROBE_NORM)
+    low, high, mean, norm = (optional(key, _number) for key in figures)
+    probed = Probed(
+        file=optional(Key.FILE, str),
+        line=optional(Key.LINE, int),
+        shape=[int(size) for size in fields[Key.PROBE_SHAPE]],
+        dtype=str(fields[Key.PROBE_DTYPE]),
+        nan_count=_number(int(fields[Key.PROBE_NANS])),
+        inf_count=_number(int(fields[Key.PROBE_INFS])),
+        min=low,
+        max=high,
+        mean=mean,
+        l2_norm=norm,
+        head=optional(Key.PROBE_HEAD, lambda head: [x if x is None else _number(x) for x in head]),
+        fingerprint=optional(Key.PROBE_FINGERPRINT, lambda sums: list(map(_number, sums))),
+    )
+    _number(math.prod(probed.shape))
+    return probed
+
+
+def _number(value: Any) -> Any:
+    """Raises for anything that arithmetic would fail on later."""
+    if not math.isfinite(value):
+        raise ValueError(value)
+    return value
+
+
+def compare(a: Side, b: Side, rtol: float | None, atol: float | None) -> Comparison:
+    """`a` gives the order. A tolerance that is None follows each pair's coarser dtype."""
+    pairs = {name: _pair(name, a[name], b[name], rtol, atol) for name in a if name in b}
+    if not pairs:
+        raise LogError(f"The logs have no probes in common. A has {_stock(a)}; B has {_stock(b)}.")
+    differing = [pair for pair in pairs.values() if pair.differs_in]
+    first = differing[0] if differing else None
+    before = itertools.takewhile(lambda pair: pair is not first, pairs.values())
+    agreed = [pair for pair in before if first is None or pair.rank == first.rank]
+    first_nan = {}
+    for letter, side in ("a", a), ("b", b):
+        name = next((name for name, probed in side.items() if probed.nan_count), None)
+        first_nan[letter] = name and pairs.get(name, _unjudged(name, a.get(name), b.get(name)))
+    in_a, in_b = (collections.Counter(name.label for name in side) for side in (a, b))
+    lonely = {name.label for name in a.keys() ^ b.keys()}
+    return Comparison(
+        compared=len(pairs),
+        differing=len(differing),
+        first_difference=first,
+        last_agreement=agreed[-1] if agreed else None,
+        first_nan=first_nan,
+        only_in={
+            "a": [label for label in in_a if label not in in_b],
+            "b": [label for label in in_b if label not in in_a],
+        },
+        uneven={
+            label: [count, in_b[label]]
+            for label, count in in_a.items()
+            if label in lonely and label in in_b
+        },
+        notes=[],
+    )
+
+
+def listed(labels: list[str], most: int = 8) -> str:
+    more = f" and {len(labels) - most:,} more" if labels[most:] else ""
+    return ", ".join(labels[:most]) + more
+
+
+def _stock(side: Side) -> str:
+    ranks = sorted({name.rank for name in side})
+    where = "" if ranks == [0] else f" on rank {listed(list(map(str, ranks)))}"
+    return listed(list(dict.fromkeys(name.label for name in side))) + where
+
+
+def _unjudged(name: Name, a: Probed | None, b: Probed | None) -> Pair:
+    return Pair(name.label, name.occurrence, name.rank, a, b, [])
+
+
+def _pair(name: Name, a: Probed, b: Probed, rtol: float | None, atol: float | None) -> Pair:
+    """If all elements are within `atol + rtol * |x|`, so is each figure, at its own scale."""
+    pair, usual = _unjudged(name, a, b), max(_tolerance(a.dtype), _tolerance(b.dtype))
+    pair.rtol = rtol = usual.rtol if rtol is None else rtol
+    pair.atol = atol = usual.atol if atol is None else atol
+    if a.shape != b.shape:
+        pair.differs_in = ["shape"]
+        return pair
+    root = math.sqrt(max(math.prod(a.shape), 1))
+    norm = max(a.l2_norm or 0, b.l2_norm or 0)
+
+    def close(x: float | None, y: float | None) -> bool:
+        # Rounding leaves an element near 0 with the error of its larger neighbours.
+        if x is None or y is None:
+            return x is y
+        return abs(x - y) <= atol + rtol * max(abs(x), abs(y), norm / root)
+
+    reach, distance = atol * root + rtol * norm, 0.0
+    if a.fingerprint and b.fingerprint:
+        distance = math.hypot(*(x - y for x, y in zip(a.fingerprint, b.fingerprint, strict=False)))
+        pair.relative_distance = distance / norm if norm and distance < math.inf else None
+    agrees = {
+        "nan_count": a.nan_count == b.nan_count,
+        "inf_count": a.inf_count == b.inf_count,
+        "min": close(a.min, b.min),
+        "max": close(a.max, b.max),
+        "mean": close(a.mean, b.mean),
+        "l2_norm": abs((a.l2_norm or 0) - (b.l2_norm or 0)) <= reach,
+        "head": all(map(close, a.head or (), b.head or ())),
+        "fingerprint": distance <= _SLACK * reach,
+    }
+    pair.differs_in = [figure for figure, agreed in agrees.items() if not agreed]
+    return pair
+
+
+def _tolerance(dtype: str) -> Tolerance:
+    return next(usual for starts, usual in _TOLERANCES.items() if dtype.startswith(starts))

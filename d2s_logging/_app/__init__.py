@@ -1,0 +1,1 @@
+"""The ways in: activation, config files, the command, pytest and IPython."""

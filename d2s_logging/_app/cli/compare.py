@@ -1,0 +1,125 @@
+"""`d2s compare`."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any, Final
+
+import click
+
+from d2s_logging._analysis import compare as _compare
+from d2s_logging._analysis.compare import Comparison, Pair, listed
+from d2s_logging._analysis.phrases import counted, place
+from d2s_logging._analysis.reader import LogError
+from d2s_logging._analysis.verdict_text import say
+from d2s_logging._app.cli.show import Unreadable, reading
+from d2s_logging._core.terminal import wants_colour
+
+_ROWS: Final = ("shape", "dtype", "min", "max", "mean", "l2_norm", "nan_count", "inf_count", "head")
+_MOVES: Final = {"head", "fingerprint"}  # the figures that depend on the elements' order
+
+_Line = tuple[str, str]  # text and style
+
+
+def _tolerance(context: click.Context, option: click.Parameter, value: float | None) -> Any:
+    if value is not None and not 0 <= value < math.inf:
+        raise click.BadParameter(f"it must be a finite number, 0 or more, not {value}.")
+    return value
+
+
+@click.command()
+@click.argument("log_a")
+@click.argument("log_b")
+@click.option(
+    "--rtol",
+    type=float,
+    metavar="R",
+    callback=_tolerance,
+    help="Relative tolerance. The default is 1e-4, wider for half precision and none for integers.",
+)
+@click.option(
+    "--atol",
+    type=float,
+    metavar="A",
+    callback=_tolerance,
+    help="Absolute tolerance. The default is 1e-6, and follows the dtype in the same way.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")
+def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_json: bool) -> None:
+    """Name the first probe whose tensor differs between two logs.
+
+    Probes are lined up by rank, label and occurrence, in the order of LOG_A. The exit status is 1
+    if a pair differs, and 2 if the logs can't be compared.
+    """
+    if log_a == log_b == "-":
+        raise click.UsageError("Only one of the logs can be standard input.")
+    sides: list[_compare.Side] = []
+    notes: list[str] = []
+    for log in log_a, log_b:
+        with reading([log]) as reader:
+            sides.append(_compare.read_side(reader, log, notes))
+        notes += [f"{log}: {note}" for note in reader.notes]
+    try:
+        result = _compare.compare(sides[0], sides[1], rtol, atol)
+    except LogError as error:
+        raise Unreadable(str(error)) from error
+    result.notes = notes
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(result), indent=2))
+    else:
+        colour, ranked = wants_colour(sys.stdout), any(name.rank for name in sides[0])
+        lines = [(f"A: {log_a}", "dim"), (f"B: {log_b}", "dim"), *_lines(result, ranked)]
+        text = "\n".join(say(line, style, colour) for line, style in lines)
+        click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
+    sys.exit(1 if result.differing else 0)
+
+
+def _lines(result: Comparison, ranked: bool) -> Iterator[_Line]:
+    def named(pair: Pair) -> str:
+        parts = [f"rank {pair.rank}"] * ranked
+        parts += [f"occurrence {pair.occurrence}"] * (pair.occurrence > 1)
+        return pair.label + (f" ({', '.join(parts)})" if parts else "")
+
+    common = f"{counted(result.compared, 'probe')} in common"
+    if first := result.first_difference:
+        yield f"First difference: {named(first)}", "red"
+        yield from _table(first)
+        last = result.last_agreement
+        yield f"Last agreement: {named(last) if last else 'none, so check the inputs'}", "green"
+        yield f"Differing: {result.differing:,} of {common}", ""
+    else:
+        yield f"No difference in the {common}.", "green"
+    for letter, pair in result.first_nan.items():
+        if pair:
+            yield f"First NaN in {letter.upper()}: {named(pair)}", "yellow"
+    for letter, labels in result.only_in.items():
+        if labels:
+            yield f"Only in {letter.upper()}: {listed(labels)}", "yellow"
+    if result.uneven:
+        counts = [f"{label} ({a:,} in A, {b:,} in B)" for label, (a, b) in result.uneven.items()]
+        yield f"Not all occurrences line up: {listed(counts)}", "yellow"
+    yield from ((note, "yellow") for note in result.notes)
+
+
+def _table(pair: Pair) -> Iterator[_Line]:
+    sides = [side for side in (pair.a, pair.b) if side]
+    rows = [("", "A", "B"), ("at", *(place(side.file, side.line) or "-" for side in sides))]
+    rows += [(name, *(_shown(getattr(side, name)) for side in sides)) for name in _ROWS]
+    width = max(len(row[1]) for row in rows)
+    for name, a, b in rows:
+        differs = name in pair.differs_in
+        yield f"  {'*' if differs else ' '} {name:<10} {a:<{width}}  {b}", "bold" * differs
+    if pair.relative_distance is not None:
+        mark = "*" if "fingerprint" in pair.differs_in else " "
+        yield f"  {mark} fingerprints are about {pair.relative_distance:.2g} of the norm apart", ""
+    yield f"  * differs beyond rtol {pair.rtol:g}, atol {pair.atol:g}", "dim"
+    if _MOVES.issuperset(pair.differs_in):
+        yield "  The totals agree, so these may be the same elements in another order.", ""
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""The runtime, and the way from an event to the sinks."""

@@ -1,0 +1,70 @@
+"""Free text in the manner of Paddle's logger, as `d2s.message` records."""
+
+import logging
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from d2s_logging._compat import handled_error
+from d2s_logging._core.code import Site
+from d2s_logging._core.context import bound_fields, safe_repr, safe_str
+from d2s_logging._core.conversion import current
+from d2s_logging._core.runtime import emit, runtime
+from d2s_logging._model.events import LEVELS, Event
+from d2s_logging._model.fields import Fields, Key
+
+Options = Mapping[str, Any]
+
+
+def log(level: int, msg: object, args: tuple[object, ...], site: Site, options: Options) -> None:
+    fields = _fields(f"(Level {level}) {safe_str(msg)}", args, options)
+    fields[Key.MESSAGE_LEVEL] = level
+    _send(fields, site, level, LEVELS[max(1, min(level, 3))])
+
+
+def warn(msg: object, args: tuple[object, ...], site: Site, options: Options) -> None:
+    _send(_fields(safe_str(msg), args, options), site, 0, logging.WARNING)
+
+
+def error(msg: object, args: tuple[object, ...], site: Site, options: Options) -> None:
+    _send(_fields(safe_str(msg), args, options), site, -1, logging.ERROR)
+
+
+def _send(fields: Fields, site: Site, verbosity: int, level: int) -> None:
+    runtime.learn_secrets()
+    fields = site.fields() | fields
+    if conversion := current():
+        fields |= conversion.ids
+    emit(Event.MESSAGE, fields, conversion.hidden if conversion else (), verbosity, level)
+
+
+def _fields(template: str, args: tuple[object, ...], options: Options) -> Fields:
+    """`options` are those of `logging`: `extra` and `exc_info` become redacted fields."""
+    fields: Fields = {Key.MESSAGE: template}
+    if args:
+        fields = {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: template}
+    if not options:
+        return fields
+    if isinstance(extra := options.get("extra"), Mapping):
+        fields |= bound_fields(extra)
+    raised = options.get("exc_info")
+    if isinstance(raised, tuple):
+        raised = raised[1]
+    elif raised and not isinstance(raised, BaseException):
+        raised = handled_error()
+    if isinstance(raised, BaseException):
+        fields[Key.EXCEPTION_TYPE] = type(raised).__name__
+        fields[Key.EXCEPTION_MESSAGE] = safe_str(raised)
+        fields[Key.EXCEPTION_STACK] = "".join(traceback.format_exception(raised))
+    return fields
+
+
+def fill(template: str, args: tuple[object, ...]) -> str:
+    """As `logging` does it, but it never raises."""
+    if not args:
+        return template
+    named = len(args) == 1 and isinstance(args[0], Mapping) and "%(" in template
+    try:
+        return template % (args[0] if named else args)
+    except Exception:  # arguments that don't fit, or a repr that raises: keep all the rest
+        return f"{template} [{', '.join(map(safe_repr, args))}]"

@@ -1,0 +1,245 @@
+"""What an engine's adapter, or `conversion()`, reports its events through."""
+
+import linecache
+import sys
+from collections.abc import Iterable, Sequence
+from types import FrameType
+from typing import Final
+
+from d2s_logging._core.code import Code, Site, render
+from d2s_logging._core.originals import QUOTING
+from d2s_logging._core.parsers import ALL_PASSES, selects
+from d2s_logging._core.paths import is_in_project
+from d2s_logging._core.process import exception_fields
+from d2s_logging._core.runtime import emit, runtime, wanted
+from d2s_logging._model.events import FINAL_LEVEL, FINDINGS, Event
+from d2s_logging._model.fields import Fields, Key, Language
+from d2s_logging._model.hints import NO_FIX
+from d2s_logging._model.reasons import Reason
+from d2s_logging._trap import reraise_foreign
+
+FINAL_NAME: Final = "All Transformers"
+
+# Running one of these unconverted is what the engine means to do, so it explains no failure.
+_HARMLESS: Final = {
+    *(Reason.BUILTIN, Reason.BUILTIN_REPLACED, Reason.FRAMEWORK_API, Reason.CONSTRUCTOR),
+    *(Reason.GRAPH_TOO_SMALL, Reason.TENSORS_FROZEN),
+}
+_MOST_PASS_NAMES: Final = 100
+_LONGEST_LINE: Final = 2000  # a longer one is left out whole, since a cut could split a secret
+
+
+class Reporter:
+    """Reports events about one function. Each method checks the verbosity, and none raises.
+
+    An adapter's repeats are limited, and it starts the run's records; `by_adapter` says so.
+    """
+
+    def __init__(
+        self, engine: str | None, site: Site | None = None, by_adapter: bool = True
+    ) -> None:
+        self.engine, self.site, self._by_adapter = engine, site or Site(), by_adapter
+        self.ids: Fields = {Key.ENGINE: engine} if engine else {}
+        self.hidden: set[str] = set()
+        self._suspects: dict[tuple[object, object], Fields] = {}
+
+    def hide(self, strings: Iterable[str]) -> None:
+        """Name run-time strings, to be removed from the engine's words and graphs from now on."""
+        self.hidden.update(strings)
+
+    def report(
+        self,
+        event: Event,
+        site: Site | None = None,
+        reason: Reason | None = None,
+        text: str | None = None,
+        fields: Fields | None = None,
+        stack: Sequence[Site] = (),
+        cause: Site | None = None,
+    ) -> None:
+        """Log an event at `site`, whose missing parts are the function's own.
+
+        `text` is the cause in one line, then the engine's own words. A finding takes its hint in
+        `fields`. Its `stack` is the user's lines that were being traced, outermost first, and its
+        `cause` is the line that made the graph depend on the thing.
+        """
+        suspect = event in (Event.SKIPPED, Event.FALLBACK) and reason not in _HARMLESS
+        on = wanted(event)
+        if not (on or suspect):
+            return
+        site = self.site.at(site)
+        found = self.ids | site.fields()
+        if reason:
+            found[Key.REASON] = reason.value
+        if text:
+            found[Key.REASON_TEXT] = text
+        if on and event in FINDINGS:
+            found |= _finding_fields(site, stack, cause)
+        found |= fields or {}
+        sequence = self._log(event, found) if on else None
+        if suspect:
+            self._suspect(found, sequence)
+
+    def converted(self, callee: str, site: Site | None = None) -> None:
+        """A callee was converted or inlined, at this call."""
+        self.report(Event.CONVERTED, site, fields={Key.CALLEE: callee})
+
+    def skipped(
+        self, callee: str, reason: Reason, site: Site | None = None, text: str | None = None
+    ) -> None:
+        """A callee was left as it is, at this call."""
+        self.report(Event.SKIPPED, site, reason, text, {Key.CALLEE: callee})
+
+    def source(self, code: Code, site: Site | None = None) -> None:
+        """A function's source, whose first line is at the site's line."""
+        runtime.originals.note((site or self.site).path)
+        if wanted(Event.SOURCE):
+            self.report(Event.SOURCE, site, fields=_code_fields(code, Language.PYTHON))
+
+    def applied(self, level: int, name: str, changed: bool | None, seconds: float | None) -> None:
+        """A pass ran. `changed` is None where that isn't known."""
+        fields = _pass_fields(level, name, changed)
+        if seconds is not None:
+            fields[Key.DURATION] = round(seconds * 1000, 3)
+        self.report(Event.PASS, fields=fields)
+
+    def transformed(
+        self,
+        level: int,
+        name: str,
+        code: Code,
+        changed: bool | None = None,
+        language: str = Language.PYTHON,
+    ) -> None:
+        """The code after a pass, logged if the code level picks it; `all` picks a known change."""
+        chosen, names = runtime.settings.code_level(), runtime.pass_names
+        if isinstance(chosen, str) and level != FINAL_LEVEL and len(names) < _MOST_PASS_NAMES:
+            names[name] = None
+        if selects(chosen, level, name) or (chosen == ALL_PASSES and changed):
+            self.code_after(level, name, code, changed, language)
+
+    def code_after(
+        self,
+        level: int,
+        name: str,
+        code: Code,
+        changed: bool | None = None,
+        language: str = Language.PYTHON,
+    ) -> None:
+        """The code after a pass, logged whatever the code level."""
+        fields = _pass_fields(level, name, changed) | _code_fields(code, language)
+        self.report(Event.TRANSFORMED, fields=fields)
+
+    def final(self, code: Code, language: str = Language.PYTHON) -> None:
+        """The code after the last pass."""
+        self.transformed(FINAL_LEVEL, FINAL_NAME, code, language=language)
+
+    def dumped(self, code: Code, title: str | None = None) -> None:
+        """An engine's IR text."""
+        if wanted(Event.DUMPED):
+            self.report(Event.DUMPED, text=title, fields=_code_fields(code, Language.GRAPH))
+
+    def failed(
+        self,
+        error: BaseException,
+        site: Site | None = None,
+        reason: Reason = Reason.OTHER,
+        fields: Fields | None = None,
+        stack: Sequence[Site] = (),
+        cause: Site | None = None,
+    ) -> Fields:
+        """The engine raised. An earlier skip is named with it, best one on a line of `stack`."""
+        found = exception_fields(error)
+        if stack:
+            found[Key.EXCEPTION_STACK] = "\n".join(
+                f'  File "{frame.path}", line {frame.line}, in {frame.function}' for frame in stack
+            )
+        on_stack = [self._suspects.get((frame.path, frame.line)) for frame in stack]
+        if suspects := list(filter(None, on_stack)) or list(self._suspects.values()):
+            found |= suspects[-1]
+        found |= fields or {}
+        self.report(Event.FAILED, site, reason, fields=found, stack=stack, cause=cause)
+        return found | {Key.REASON: reason.value}
+
+    def _log(self, event: Event, fields: Fields) -> int | None:
+        if self._by_adapter:
+            runtime.start_run()
+            if not runtime.repeats.admits(event, fields):
+                return None
+        if Key.LINE_TEXT in fields:
+            runtime.originals.note(fields.get(Key.FILE))
+        if event is not Event.SOURCE and not QUOTING.isdisjoint(fields):
+            self._learn_secrets()
+        return emit(event, fields, self.hidden)
+
+    def _suspect(self, found: Fields, sequence: int | None) -> None:
+        """Remember what ran unconverted, since it may explain a later failure."""
+        related = {
+            Key.RELATED_SEQUENCE: sequence,
+            Key.RELATED_NAME: found.get(Key.CALLEE, found.get(Key.FUNCTION)),
+            Key.RELATED_REASON: found.get(Key.REASON),
+            Key.RELATED_FILE: found.get(Key.FILE),
+            Key.RELATED_LINE: found.get(Key.LINE),
+        }
+        place = (found.get(Key.FILE), found.get(Key.LINE))
+        earlier = self._suspects.pop(place, {})
+        if earlier.get(Key.RELATED_NAME) == related[Key.RELATED_NAME]:
+            related[Key.RELATED_SEQUENCE] = sequence or earlier.get(Key.RELATED_SEQUENCE)
+        self._suspects[place] = {key: value for key, value in related.items() if value is not None}
+
+    def _learn_secrets(self) -> None:
+        runtime.learn_secrets()
+
+
+def follows_from(root: Site) -> Fields:
+    """The fields of a finding that is only a consequence of the finding at `root`."""
+    return {Key.ROOT_FILE: root.path, Key.ROOT_LINE: root.line} if root.path and root.line else {}
+
+
+def tracks_changes() -> bool:
+    """Whether anything needs to know if a pass changed the code."""
+    return wanted(Event.PASS) or runtime.settings.code_level() == ALL_PASSES
+
+
+def passes_if_none_chosen() -> str:
+    """The passes that ran, if the code level is a name that none of them has."""
+    chosen, names = runtime.settings.code_level(), list(runtime.pass_names)
+    if isinstance(chosen, int) or chosen == ALL_PASSES or len(names) >= _MOST_PASS_NAMES:
+        return ""
+    return "" if any(selects(chosen, 0, name) for name in names) else ", ".join(names)
+
+
+def _finding_fields(site: Site, stack: Sequence[Site], cause: Site | None) -> Fields:
+    fields: Fields = {Key.HINT: NO_FIX}
+    text = linecache.getline(site.path, site.line).strip() if site.path and site.line else ""
+    if 0 < len(text) <= _LONGEST_LINE:
+        fields[Key.LINE_TEXT] = text
+    if caller := _project_line([*stack, site]):
+        fields[Key.CALLER_FILE], fields[Key.CALLER_LINE] = caller
+    if cause and cause.path and cause.line and (cause.path, cause.line) != (site.path, site.line):
+        fields[Key.CAUSE_FILE], fields[Key.CAUSE_LINE] = cause.path, cause.line
+    return fields
+
+
+def _project_line(traced: list[Site]) -> tuple[str, int] | None:
+    """The innermost line outside installed packages: one being traced, or else one that runs."""
+    for site in reversed(traced):
+        if site.path and site.line and is_in_project(site.path):
+            return site.path, site.line
+    frame: FrameType | None = sys._getframe()
+    while frame and not (frame.f_lineno and is_in_project(frame.f_code.co_filename)):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def _pass_fields(level: int, name: str, changed: bool | None) -> Fields:
+    fields: Fields = {Key.PASS_LEVEL: level, Key.PASS_NAME: name}
+    return fields if changed is None else fields | {Key.PASS_CHANGED: changed}
+
+
+def _code_fields(code: Code, language: str) -> Fields:
+    try:
+        return {Key.CODE: render(code), Key.CODE_LANGUAGE: language}
+    except Exception as error:  # a half-built tree, or a transformer's own callable
+        reraise_foreign(error)
+        return {Key.WITHHELD: "error"}

@@ -1,0 +1,165 @@
+"""The one object that owns this package's state in a process."""
+
+import os
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from typing import Any, Final, Protocol
+
+from d2s_logging._core import process, streams
+from d2s_logging._core.emitter import Emitter
+from d2s_logging._core.losses import Losses
+from d2s_logging._core.originals import Originals
+from d2s_logging._core.paths import is_in_project
+from d2s_logging._core.repeats import Repeats
+from d2s_logging._core.routes import Route
+from d2s_logging._core.settings import Settings
+from d2s_logging._core.sink_specs import SinkSpec
+from d2s_logging._model.events import ALWAYS, VERBOSITY, Event
+from d2s_logging._model.fields import Fields, Key
+from d2s_logging._trap import suppress
+
+_COUNTS_DUE: Final = 2.0  # seconds until pending counts are written, in case the job is killed
+_LONGEST_LOSS_PAUSE: Final = 60.0  # a sink that stays broken is reported ever more rarely
+
+
+class Attached(Protocol):
+    """An engine's adapter, or anything else that must be undone when logging stops."""
+
+    def close(self) -> None: ...
+
+
+class Runtime:
+    """The settings, the routes, the counts, the remembered secrets and the attached adapters."""
+
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.process = process.Process()
+        self.losses = Losses(self._write_counts_soon)
+        self.emitter = Emitter(self.settings, self.losses)
+        self.repeats = Repeats(self.emitter.emit, self._write_counts_soon)
+        self.originals = Originals()
+        self.active = False  # whether adapters and probes report
+        self.adapters: dict[str, Attached] = {}  # by the module whose import started each
+        self.awaited: set[str] = set()  # modules with an import hook, which can't be taken back
+        self.open_routes: dict[SinkSpec, Route] = {}
+        self.listeners: list[Route] = []  # routes that no setting names, such as a test's
+        self.pass_names: dict[str, None] = {}  # those that ran while the code level was a name
+        self.own_run: str | None = None  # the run id, if this process put it in the environment
+        self.config_file: str | None = None  # the value of `D2S_CONFIG` that was last read
+        self.config_handlers: list[Any] = []  # weak references, as `logging.shutdown` takes them
+        self.plugin_layer = self.settings.dict_config  # where a new `Plugin` puts its settings
+        self._begin_process()
+
+    def _begin_process(self) -> None:
+        self.lock = threading.RLock()  # never held over an import
+        self.config_lock = threading.RLock()  # the config file's classes are imported under it
+        self._started: set[Route] = set()  # those that were told `d2s.run.started`
+        self._announced: Sequence[Route] = ()
+        self._timer: threading.Timer | None = None
+        self._losses_due, self._loss_pause = 0.0, _COUNTS_DUE
+
+    def wanted(self, event: Event) -> bool:
+        """Whether the verbosity shows an event. Ask before any work is spent on one."""
+        return VERBOSITY.get(event, ALWAYS) <= self.settings.verbosity()
+
+    def learn_secrets(self, source: str | None = None) -> None:
+        """Show redaction the originals, before a text that may quote them."""
+        self.originals.learn(self.emitter.ready().policy, source)
+
+    def start_run(self) -> None:
+        """Log `d2s.run.started` to each route that hasn't had it. An adapter is about to report."""
+        routes = self.emitter.ready().routes
+        if routes is not self._announced and self.wanted(Event.RUN_STARTED):
+            self._announced = routes
+            if new := [r for r in routes if r.sink.takes_run_events and r not in self._started]:
+                self._started.update(new)
+                self.emitter.emit(Event.RUN_STARTED, process.description(), routes=new)
+
+    def finish_run(self, routes: Sequence[Route] | None = None) -> None:
+        """Log `d2s.run.finished` to those of these routes, or of all, that had the start."""
+        routes = self.emitter.routes if routes is None else routes
+        if ending := [route for route in routes if route in self._started]:
+            self.repeats.flush()
+            self._started.difference_update(ending)
+            self.emitter.emit(Event.RUN_FINISHED, self.ending(), routes=ending)
+
+    def ending(self) -> Fields:
+        """The fields of `d2s.run.finished`, not yet redacted."""
+        fields = process.description()
+        if (error := process.fatal_error()) is None:
+            return fields
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if is_in_project(path := frame.f_code.co_filename):
+                fields |= {Key.FILE: path, Key.LINE: line}
+                self.originals.note(path)
+        self.learn_secrets()
+        return fields | process.exception_fields(error)
+
+    def flush(self) -> None:
+        """Write every count, and deliver all that the sinks hold."""
+        self.repeats.flush()
+        self.emitter.flush([*self.emitter.routes, *self.emitter.unclosed], everything=True)
+
+    def close(self) -> None:
+        """Detach from the engines, close the sinks, and forget all that was set or learnt."""
+        self.active = False
+        while self.adapters:
+            self.adapters.popitem()[1].close()
+        with self.lock:
+            self.repeats.restart()
+            self.finish_run()
+            self.flush()
+            self.emitter.close([self.open_routes.pop(spec) for spec in list(self.open_routes)])
+            if self._timer:
+                self._timer.cancel()
+            self.emitter.routes, self.emitter.deferred = (), None
+            self.config_file = self._timer = None
+            self._losses_due, self._loss_pause = 0.0, _COUNTS_DUE
+            self.settings.reset()
+            self.originals.forget()
+            self.losses.forget_causes()
+            self.pass_names.clear()
+
+    def before_fork(self) -> None:
+        """Let the sinks finish what a fork must not interrupt."""
+        for route in {*self.emitter.routes, *self.emitter.unclosed}:
+            self.emitter.attempt(route, route.sink.before_fork)
+
+    def after_fork(self) -> None:
+        """In the child: take new locks and a new identity, and leave the counts to the parent."""
+        self._begin_process()
+        self.process.forked = True
+        self.emitter.begin_process()
+        self.losses.after_fork()
+        self.repeats.after_fork()
+        streams.renew_lock()
+
+    def _write_counts_soon(self) -> None:
+        """A thread exists only while counts are pending."""
+        if self._timer is None:
+            self._timer = timer = threading.Timer(_COUNTS_DUE, self._write_counts)
+            timer.name, timer.daemon = "d2s-counts", True
+            with suppress(RuntimeError):  # Python is exiting, and they are written then
+                timer.start()
+
+    def _write_counts(self) -> None:
+        with self.lock:  # so that neither an exit nor a change of sinks overtakes it
+            self._timer = None
+            self.repeats.flush()
+            if self.losses and time.monotonic() >= self._losses_due:
+                self._loss_pause = min(self._loss_pause * 2, _LONGEST_LOSS_PAUSE)
+                self._losses_due = time.monotonic() + self._loss_pause
+                for loss in self.losses.take():
+                    self.emitter.report_dropped(loss)
+        if self.losses:
+            self._write_counts_soon()
+
+
+runtime: Final = Runtime()
+emit: Final = runtime.emitter.emit
+wanted: Final = runtime.wanted
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=runtime.before_fork, after_in_child=runtime.after_fork)

@@ -1,0 +1,105 @@
+"""A sink as the user names it: `NAME[:PATH][?OPTION=VALUE&...]`."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from d2s_logging._core.parsers import number_or_text, parse_verbosity
+from d2s_logging._redaction import Mode, parse_mode
+
+FORMATS: Final = ("console", "json", "classic")
+
+_SMALLEST_CHUNK: Final = 2048  # a record's own keys need most of that
+_OTEL_CHUNK: Final = 64_000  # Datadog indexes 75 KiB of a message, and Loki takes 256 KB
+_STREAM_CHUNK: Final = 16_000  # Docker splits longer lines
+
+
+class SinkSpec(NamedTuple):
+    """`NAME[:PATH][?OPTION=VALUE&...]`, parsed."""
+
+    name: str
+    path: str | None = None  # absolute, so that a later chdir or a child process finds it
+    format: str = "console"
+    verbosity: int | None = None
+    redact: Mode = Mode.OFF
+    chunk_bytes: int | None = None
+
+    @property
+    def limit(self) -> int:
+        """The most bytes of one record, as a JSON line; 0 is no limit."""
+        if self.chunk_bytes is not None:
+            return self.chunk_bytes
+        return _OTEL_CHUNK if self.name == "otel" else _STREAM_CHUNK if self.format == "json" else 0
+
+    @property
+    def is_console(self) -> bool:
+        return self.name in _STREAMS and self.format == "console"
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.path}" if self.path else self.name
+
+
+def parse_format(value: object, setting: str) -> str:
+    accepted = f"{setting} must be console, json or classic"
+    if not isinstance(value, str):
+        raise TypeError(f"{accepted}, not {type(value).__name__}")
+    if value.strip().lower() not in FORMATS:
+        raise ValueError(f"{accepted}, not {value!r}")
+    return value.strip().lower()
+
+
+def _parse_chunk_bytes(value: object, setting: str) -> int:
+    if not isinstance(value, int) or (value and value < _SMALLEST_CHUNK):
+        accepted = f"a number of bytes from {_SMALLEST_CHUNK}, or 0 for no limit"
+        raise ValueError(f"{setting} must be {accepted}, not {value!r}")
+    return value
+
+
+_OPTIONS: Final[dict[str, Callable[[object, str], Any]]] = {
+    "verbosity": parse_verbosity,
+    "redact": parse_mode,
+    "format": parse_format,
+    "chunk_bytes": _parse_chunk_bytes,
+}
+_STREAMS: Final = ("stderr", "stdout")  # only these take a format
+_SINKS: Final = (*_STREAMS, "jsonl", "otel", "logging", "structlog")
+
+
+def parse_sinks(value: object, setting: str = "sinks") -> tuple[SinkSpec, ...]:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise TypeError(f"{setting} must be a list of sink strings or one comma-separated string")
+    return tuple(dict.fromkeys(_parse_sink(item, setting) for item in items if item.strip()))
+
+
+def split_flags(flags: Iterable[str]) -> list[str]:
+    """The sinks in `--sink` flags. A comma is part of a path, unless a sink's name follows it."""
+    between = re.compile(rf",(?=\s*(?:(?:{'|'.join(_SINKS)})\s*(?:[:?,]|$)|$))", re.IGNORECASE)
+    return [sink for flag in flags for sink in between.split(flag)]
+
+
+def _parse_sink(text: str, setting: str) -> SinkSpec:
+    target, _, query = text.partition("?")
+    name, _, path = (part.strip() for part in target.partition(":"))
+    name = name.lower()
+    if name not in _SINKS:
+        known = "stderr, stdout, jsonl:PATH, otel, logging or structlog"
+        raise ValueError(f"{setting}: a sink is {known}, not {name!r}")
+    if name == "jsonl" and not path:
+        raise ValueError(f"{setting}: jsonl needs a path, as in jsonl:run.jsonl")
+    if name != "jsonl" and path:
+        raise ValueError(f"{setting}: {name} takes no path; options follow a '?'")
+    options = {}
+    accepted = [option for option in _OPTIONS if option != "format" or name in _STREAMS]
+    for pair in filter(str.strip, query.split("&")):
+        option, _, given = pair.partition("=")
+        if (option := option.strip().lower()) not in accepted:
+            raise ValueError(f"{setting}: {name} takes {', '.join(accepted)}, not {option!r}")
+        try:
+            options[option] = _OPTIONS[option](number_or_text(given), f"{setting}: {option}")
+        except TypeError as error:  # the type of the setting, a string, is right
+            raise ValueError(str(error)) from None
+    if name in _STREAMS and "chunk_bytes" in options and options.get("format") != "json":
+        raise ValueError(f"{setting}: chunk_bytes on {name} needs format=json")
+    return SinkSpec(name, str(Path(path).expanduser().absolute()) if path else None, **options)

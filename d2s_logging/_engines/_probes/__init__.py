@@ -1,5 +1,0 @@
-"""`probe` and `probe_layers`: the figures of a run-time tensor, from eager code or a graph."""
-
-from d2s_logging._engines._probes._entry import probe, probe_layers
-
-__all__ = ["probe", "probe_layers"]

@@ -1,0 +1,146 @@
+"""The outcome for each callable that converted code calls.
+
+Paddle logs before it decides, and for some outcomes not at all, so this reads the result.
+"""
+
+import functools
+import inspect
+import sys
+import types
+from typing import Any, Final
+
+from d2s_logging._core.code import code_of, name_of
+from d2s_logging._core.context import safe_str
+from d2s_logging._core.conversion import reporter
+from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._engines.kit.places import frames, is_user_file
+from d2s_logging._engines.paddle_ast import lines
+from d2s_logging._engines.paddle_ast.state import ENGINE, Decision, running
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Key
+from d2s_logging._model.reasons import Reason
+
+# Paddle warns of these: the user's own code runs unconverted, and they didn't ask for that.
+_UNWANTED: Final = {Reason.GENERATOR, Reason.NOT_IN_GLOBALS, Reason.NO_SOURCE, Reason.OTHER}
+_PARTIAL: Final = "Paddle doesn't convert the function inside a functools.partial"
+_WRAP_HINT: Final = "Call the function directly, or simplify it until it converts."
+
+
+def decide(func: Any) -> Watch:
+    decision = Decision()
+    with running.holding("decision", decision):
+        outcome = yield
+    if outcome.error or type(outcome.result).__name__ == "StaticLayerWrapper":
+        return  # a Layer comes back here as its `forward`
+    from paddle.jit.dy2static.program_translator import unwrap_decorators
+
+    callee = unwrap_decorators(func)[1]
+    reason, code = _reason(callee, outcome.result, decision), code_of(callee)
+    own = code is not None and is_user_file(code.co_filename)
+    if not (own or _called_by_user()):
+        return
+    (site, written), report = lines.call(), reporter(ENGINE)
+    name = _name(callee, written)
+    if reason is None:
+        report.converted(name if code else f"{name}.__call__", site)
+        return
+    text = None
+    if reason == Reason.OTHER:
+        text = _PARTIAL if type(callee) is functools.partial else safe_str(decision.error)
+    report.skipped(name, reason, site, text)
+    if reason in _UNWANTED and (own or reason == Reason.NO_SOURCE):
+        hint = {Key.HINT: _WRAP_HINT} if reason == Reason.OTHER else {}
+        report.report(Event.FALLBACK, site, reason, text, {Key.CALLEE: name, **hint})
+
+
+def exempt(func: Any) -> Watch:
+    outcome = yield
+    if running.decision:
+        running.decision.exempt = bool(outcome.result)
+
+
+def is_marked(function: Any) -> bool:
+    from paddle.jit.dy2static import utils
+
+    if options := getattr(utils, "TransformOptions", None):
+        return not options.check_fn_need_transform(function, options.ToStaticMode.AST)
+    return getattr(getattr(function, "__jst_not_to_static", None), "not_convert", False)
+
+
+def _reason(callee: Any, result: Any, decision: Decision) -> Reason | None:
+    """None if it was converted. The order is Paddle's."""
+    from paddle.jit.dy2static.utils import is_paddle_func
+
+    kind = type(callee)
+    runs = result.func if type(result) is functools.partial and result is not callee else result
+    if is_marked(callee) or is_marked(runs):
+        return Reason.MARKED
+    package = _package(callee)
+    if package == "paddle" and not is_converted(runs):
+        return Reason.FRAMEWORK_API
+    in_c = package == "builtins" and kind is not types.FunctionType
+    if in_c or kind is types.BuiltinFunctionType:
+        if result is not callee:
+            return Reason.BUILTIN_REPLACED
+        return Reason.BUILTIN if package in sys.stdlib_module_names else Reason.LIBRARY
+    if decision.exempt:  # also the user's subclass of a Layer that keeps Paddle's `forward`
+        return Reason.FRAMEWORK_API if is_paddle_func(callee) else Reason.LIBRARY
+    if inspect.isgeneratorfunction(callee):
+        return Reason.GENERATOR
+    if kind is types.FunctionType and callee.__name__ == "<lambda>":
+        return Reason.LAMBDA
+    if is_converted(runs):  # now, or as part of the function that it is defined in
+        return None
+    if isinstance(decision.error, OSError):
+        return Reason.NO_SOURCE
+    if issubclass(kind, type):
+        return Reason.CONSTRUCTOR
+    if (code := code_of(callee)) is None:  # a callable of an extension module
+        return Reason.LIBRARY
+    if decision.error or kind is functools.partial:
+        return Reason.OTHER
+    return Reason.NOT_IN_GLOBALS if not code.co_filename.startswith("<") else Reason.NO_SOURCE
+
+
+def is_converted(function: Any) -> bool:
+    is_function = type(function) is types.FunctionType
+    return is_function and lines.is_generated(function.__code__.co_filename)
+
+
+def _package(callee: Any) -> str:
+    while type(callee) in (functools.partial, types.MethodType):
+        callee = callee.func if type(callee) is functools.partial else callee.__func__
+    owner = callee if inspect.isroutine(callee) or inspect.isclass(callee) else type(callee)
+    module = getattr(owner, "__module__", None)
+    if module is None and type(callee) is not types.FunctionType:  # a method of a type in C
+        bound = getattr(callee, "__self__", None)
+        module = getattr(callee, "__objclass__", type(bound)).__module__
+    return str(module).partition(".")[0]
+
+
+def _name(callee: Any, written: str | None) -> str:
+    """A library's function is named with its package, and a method with its object's class."""
+    name, package = name_of(callee), _package(callee)
+    if type(callee) is types.MethodType and package == "paddle":
+        owner = type(callee.__self__).__name__
+        is_tensor = owner in ("Value", "Variable")  # whose methods are patched in as `_sum`
+        return f"Tensor.{callee.__name__.strip('_')}" if is_tensor else f"{owner}.{callee.__name__}"
+    code = code_of(callee)
+    if code and lines.is_generated(code.co_filename):
+        return name.removeprefix("_orig_")
+    foreign = inspect.isroutine(callee) and not (code and is_user_file(code.co_filename))
+    if foreign and "." not in name and package not in ("builtins", "None"):
+        return written if package == "paddle" and written else f"{package}.{name}"
+    return name
+
+
+def _called_by_user() -> bool:
+    """Paddle also converts `Sequential.forward` and library code; their calls aren't news."""
+    for frame in frames():
+        path = frame.f_code.co_filename
+        if lines.is_generated(path):
+            site = lines.original_site(path, frame.f_lineno, "")
+            return bool(site and site.path and is_user_file(site.path))
+        if is_user_file(path):
+            return True
+    return False

@@ -1,0 +1,198 @@
+"""Takes over Paddle's `TranslatorLogger`: its settings drive ours, and it prints nothing raw."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, Final
+
+from d2s_logging._compat import handled_error
+from d2s_logging._core import messages
+from d2s_logging._core.code import render
+from d2s_logging._core.parsers import ALL_PASSES, parse_code_level, parse_verbosity, selects
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._core.runtime import runtime, wanted
+from d2s_logging._engines.kit.hooks import Hook, Trap, replace
+from d2s_logging._engines.paddle_ast import failures, lines
+from d2s_logging._engines.paddle_ast.state import ENGINE, called_function, running
+from d2s_logging._model.events import FINAL_LEVEL, Event
+from d2s_logging._model.fields import Fields, Key, Language
+from d2s_logging._redaction import redact_fields
+
+_CLASS: Final = "paddle.jit.dy2static.logging_utils:TranslatorLogger"
+_OWN_FORMAT: Final = "%(asctime)s %(name)s %(levelname)s: %(message)s"
+_DUMP: Final = "[JIT]"
+# An operator's string attribute can be any run-time string, so only Paddle's own are kept.
+_ATTRIBUTE: Final = re.compile(r'[{,](\w+):\[?"(.*?)"\]?(?=,\w+:|\} : )', re.DOTALL)
+_PADDLES_OWN: Final = {
+    *("name", "output_name", "parameter_name", "struct_name"),
+    *("data_format", "mode", "padding_algorithm", "pooling_type"),
+}
+
+
+def hooks() -> list[Hook]:
+    methods: dict[str, Callable[..., None]] = {
+        "log": _log,
+        "warn": _warn,
+        "error": _error,
+        "log_transformed_code": _log_code,
+    }
+    return [
+        *(replace(f"{_CLASS}.{name}", _guarded(name, method)) for name, method in methods.items()),
+        *(replace(f"{_CLASS}.{name}", _driving(*setting)) for name, setting in _SETTINGS.items()),
+    ]
+
+
+def _guarded(name: str, method: Callable[..., None]) -> Callable[[Any], Any]:
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        with Trap(ENGINE, f"{_CLASS}.{name}"):
+            method(*args, **kwargs)
+
+    return lambda original: guarded
+
+
+def _lenient(parse: Callable[[object, str], Any], least: int) -> Callable[[Any], Any]:
+    """Paddle takes any integer, and one below the first level turns logging off."""
+
+    def parsed(level: Any) -> Any:
+        if isinstance(level, int):
+            return int(level) if level >= least else -1
+        return parse(level, "level")
+
+    return parsed
+
+
+# For each of Paddle's properties: where Paddle keeps it, our setting, its parser and its reader.
+_SETTINGS: Final[dict[str, tuple[str, str, Callable[[Any], Any], Callable[[], Any] | None]]] = {
+    "verbosity_level": (
+        *("_verbosity_level", "verbosity"),
+        *(_lenient(parse_verbosity, 0), runtime.settings.verbosity),
+    ),
+    "transformed_code_level": (
+        *("_transformed_code_level", "code_level"),
+        *(_lenient(parse_code_level, 1), runtime.settings.code_level),
+    ),
+    "need_to_echo_log_to_stdout": ("_need_to_echo_log_to_stdout", "logs_to_stdout", bool, None),
+    "need_to_echo_code_to_stdout": ("_need_to_echo_code_to_stdout", "code_to_stdout", bool, None),
+}
+
+
+def _driving(
+    kept_as: str, setting: str, parse: Callable[[Any], Any], read: Callable[[], Any] | None
+) -> Callable[[Any], property]:
+    def make(original: Any) -> property:
+        from paddle.jit.dy2static.logging_utils import TranslatorLogger
+
+        def write(paddles: Any, value: Any) -> None:
+            runtime.settings.update(
+                runtime.settings.api, {setting: None if value is None else parse(value)}
+            )
+            if not isinstance(value, str):  # Paddle's own copy counts again after `shutdown`
+                original.fset(paddles, value)
+
+        earlier = getattr(TranslatorLogger(), kept_as)  # set before we were activated
+        if earlier is not None and setting not in runtime.settings.api:
+            runtime.settings.update(runtime.settings.api, {setting: parse(earlier)})
+        return property(
+            lambda _: read() if read else runtime.settings.api.get(setting, False), write
+        )
+
+    return make
+
+
+def _log(paddles: Any, level: int, msg: Any, *args: Any, **options: Any) -> None:
+    if level > runtime.settings.verbosity():
+        return
+    head, _, code = str(msg).partition("\n")
+    if _DUMP in head:
+        if wanted(Event.DUMPED) or _listeners(paddles.logger):
+            _log_dump(paddles, level, head, code)
+    elif head.startswith("Source code:"):
+        _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code)
+    else:
+        if not running.decision:  # whose outcome is reported instead
+            messages.log(level, msg, args, lines.caller(), options)
+        _forward(paddles, logging.INFO, f"(Level {level}) {msg}", args)
+
+
+def _log_dump(paddles: Any, level: int, head: str, code: str) -> None:
+    reporter = called_function()[1]
+    reporter.hide(value for name, value in _ATTRIBUTE.findall(code) if name not in _PADDLES_OWN)
+    reporter.dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
+    _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code, graph_of=reporter)
+
+
+def _warn(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
+    error = handled_error()
+    if error and str(msg).startswith("Please file an issue"):
+        if not failures.is_marked(error):  # such as arguments that don't fit the input_spec
+            failures.report(called_function()[1], error)
+    elif runtime.settings.verbosity() != -1 and not running.decision:
+        site = lines.caller()
+        if runtime.repeats.is_first((site, str(msg)[:24])):  # some come with every call
+            messages.warn("Paddle: %s", (messages.fill(str(msg), args).strip(),), site, options)
+    if runtime.settings.verbosity() != -1:
+        _forward(paddles, logging.WARNING, *((msg, args) if args else ("%s", (msg,))))
+
+
+def _error(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
+    messages.error("Paddle: %s", (messages.fill(str(msg), args),), lines.caller(), options)
+    _forward(paddles, logging.ERROR, *((msg, args) if args else ("%s", (msg,))))
+
+
+def _log_code(paddles: Any, level: int, tree: Any, name: str, *args: Any, **options: Any) -> None:
+    chosen = runtime.settings.code_level()
+    if chosen != ALL_PASSES and not selects(chosen, level, name):
+        return
+    if "paddle" not in sys._getframe(2).f_globals.get("__name__", ""):
+        Reporter(ENGINE, lines.caller(), by_adapter=False).code_after(level, name, tree)
+    if _listeners(paddles.logger):
+        step = "last level" if level == FINAL_LEVEL else f"level {level}"
+        head = f"After the {step} ast transformer: '{name}', the transformed code:"
+        _forward(paddles, logging.INFO, None, code=render(tree), title=head)
+
+
+def _listeners(logger: logging.Logger) -> list[logging.Handler]:
+    """The handlers that the user added; Paddle's own would print each message a second time."""
+    found, source = [], logger
+    while source:
+        found += source.handlers
+        source = source.parent if source.propagate else None  # type: ignore[assignment]
+    return [
+        handler
+        for handler in found
+        if type(handler) is not logging.StreamHandler
+        or getattr(handler.formatter, "_fmt", None) != _OWN_FORMAT
+        or handler is not logger.handlers[0]
+    ]
+
+
+def _forward(
+    paddles: Any,
+    level: int,
+    msg: str | None,
+    args: tuple[Any, ...] = (),
+    code: str | None = None,
+    graph_of: Reporter | None = None,
+    title: str = "",
+) -> None:
+    """Give the user's handlers on Paddle's logger its message, redacted."""
+    logger = paddles.logger
+    if not (handlers := _listeners(logger)) or not logger.isEnabledFor(level):
+        return
+    fields: Fields = {Key.EVENT: Event.MESSAGE.value}
+    if msg is not None:
+        fields |= {Key.MESSAGE: messages.fill(msg, args), Key.MESSAGE_TEMPLATE: msg}
+    if code is not None:
+        language = Language.GRAPH if graph_of else Language.PYTHON
+        fields |= {Key.CODE: code, Key.CODE_LANGUAGE: language}
+    runtime.learn_secrets()
+    fields = redact_fields(
+        fields, runtime.emitter.ready().policy, (graph_of or called_function()[1]).hidden
+    )
+    text = "\n".join(filter(None, (title, fields.get(Key.MESSAGE), fields.get(Key.CODE))))
+    record = logger.makeRecord(logger.name, level, "(unknown file)", 0, text, (), None)
+    if logger.filter(record):
+        for handler in handlers:
+            if level >= handler.level:
+                handler.handle(record)

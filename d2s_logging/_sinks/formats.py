@@ -1,0 +1,51 @@
+"""A record as a JSON line, or in Paddle's text layout."""
+
+import functools
+import logging
+import time
+
+import orjson
+
+from d2s_logging._core.context import safe_repr
+from d2s_logging._core.terminal import printable
+from d2s_logging._model.events import FINAL_LEVEL, VERBOSITY, Event
+from d2s_logging._model.fields import Fields, Key
+from d2s_logging._model.records import Record, summary
+
+
+def json_fields(record: Record, fields: Fields) -> Fields:
+    second, micros = divmod(round(record.created * 1e6), 1_000_000)
+    return {
+        Key.TIMESTAMP: f"{_utc(second)}.{micros:06}Z",
+        Key.LEVEL: record.levelname,
+        Key.LOGGER: record.name,
+        Key.MESSAGE: summary(fields),
+        **fields,
+    }
+
+
+@functools.lru_cache(1)
+def _utc(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+
+
+def json_line(record: Record, fields: Fields) -> bytes:
+    return orjson.dumps(json_fields(record, fields), safe_repr, orjson.OPT_APPEND_NEWLINE)
+
+
+def classic(record: Record, fields: Fields) -> str:
+    event, text = fields.get(Key.EVENT), summary(fields)
+    if event == Event.TRANSFORMED:
+        level = fields.get(Key.PASS_LEVEL)
+        step = "last level" if level == FINAL_LEVEL else f"level {level}"
+        name = fields.get(Key.PASS_NAME)
+        text = f"After the {step} ast transformer: '{name}', the transformed code:"
+    elif VERBOSITY.get(str(event), 0) > 0:
+        text = (
+            f"(Level {VERBOSITY[str(event)]}) {'Source code:' if event == Event.SOURCE else text}"
+        )
+    if Key.CODE in fields:
+        text += f"\n{fields[Key.CODE].rstrip()}"
+    moment = time.strftime("%a %b %d %H:%M:%S", time.localtime(record.created))
+    severity = record.levelname if record.levelno > logging.INFO else "INFO"
+    return printable(f"{moment} Dynamic-to-Static {severity}: {text}")

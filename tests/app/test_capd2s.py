@@ -1,0 +1,162 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from analysis.logs import FILE, a_break, a_run, record
+
+import d2s_logging
+from d2s_logging._core.code import Site
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._model.events import Event
+from d2s_logging._model.reasons import Reason
+
+
+def run_pytest(tmp_path, tests, **environment):
+    (tmp_path / "test_model.py").write_text(textwrap.dedent(tests))
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "test_model.py"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
+    )
+    return done.stdout + done.stderr
+
+
+def convert():
+    with d2s_logging.conversion("step") as conversion:
+        conversion.source("def step(): pass")
+        conversion.skipped("len", "builtin")
+
+
+@pytest.fixture
+def guard(capd2s):
+    """With 5 breaks at model.py:12 and 1 recompile, both in `Net.forward`."""
+    convert()
+    capd2s.records.extend(a_run(run=capd2s.records[0]["d2s.run.id"]))
+    return capd2s
+
+
+def test_records_are_captured_at_verbosity_2_and_a_clean_test_passes(capd2s):
+    convert()
+    assert [fields["message"].split()[0] for fields in capd2s.records] == [
+        *("Source", "Skipped", "Finished")
+    ]
+    capd2s.assert_clean()
+
+
+def test_the_failure_reads_like_show_and_says_how_to_accept_the_finding(guard):
+    with pytest.raises(AssertionError) as failure:
+        guard.assert_clean("recompile")
+    lines = str(failure.value).splitlines()
+    assert lines[0] == "d2s: 1 finding not allowed"
+    assert "5 breaks, 0 fallbacks, 1 recompile" in lines[1]
+    assert lines[5:8] == [
+        "break in Net.forward (data_dependent_branch), 5 times",
+        f"       at {FILE}:12",
+        "     12 | if y.sum() > 0:",
+    ]
+    assert lines[-1] == "To accept it, add to allow: {'break data_dependent_branch Net.forward': 5}"
+
+
+@pytest.mark.parametrize(
+    "allow",
+    [
+        ["break", "recompile"],
+        "Net.forward",
+        ["forward"],
+        ["model.py"],
+        [" BREAK  model.py:12 ", "shape_changed"],
+        {"break data_dependent_branch Net.forward": 5, "recompile": 1},
+        {"forward": 1, "break forward": 5},
+    ],
+    ids=str,
+)
+def test_findings_are_allowed_by_kind_reason_name_or_place(guard, allow):
+    guard.assert_clean(allow)
+    guard.records.append(a_break(function="other", file="other.py", reason="other", run="b"))
+    guard.records.append(record(Event.FALLBACK, function="other", file="other.py", run="b"))
+    with pytest.raises(AssertionError, match="fallback in other"):
+        guard.assert_clean(allow)
+
+
+@pytest.mark.parametrize(
+    "allow",
+    [["break"], ["break recompile"], ["recompile", "model.py:13"], {"forward": 5}, ["Net", "brea"]],
+    ids=str,
+)
+def test_an_entry_allows_no_more_than_it_says(guard, allow):
+    with pytest.raises(AssertionError, match="not allowed"):
+        guard.assert_clean(allow)
+
+
+@pytest.mark.parametrize(
+    ("allow", "error"), [([" "], ValueError), ([3], TypeError), ({"break": "2"}, TypeError)]
+)
+def test_a_bad_entry_is_refused(guard, allow, error):
+    with pytest.raises(error, match="allow"):
+        guard.assert_clean(allow)
+
+
+def test_repeats_that_the_log_holds_back_are_counted(capd2s):
+    for _ in range(30):
+        Reporter("mine", Site("step", FILE, 3)).report(Event.BREAK, reason=Reason.OTHER)
+    capd2s.assert_clean({"break": 30})
+    with pytest.raises(AssertionError, match="30 times"):
+        capd2s.assert_clean({"break": 29})
+
+
+def test_clearing_the_records_leaves_a_warm_up_out(guard):
+    guard.records.clear()
+    guard.assert_clean()
+
+
+def test_a_guard_that_saw_nothing_does_not_pass_unasked(capd2s):
+    d2s_logging.translator.warn("no conversion, and no finding")
+    with pytest.raises(AssertionError, match="nothing was converted"):
+        capd2s.assert_clean()
+    capd2s.assert_clean(expect_conversion=False)
+
+
+def test_a_guard_that_may_have_missed_something_does_not_pass(capd2s):
+    convert()
+    d2s_logging.set_verbosity(0)
+    with pytest.raises(AssertionError, match="verbosity below 1"):
+        capd2s.assert_clean()
+    capd2s.records.append(record(Event.DEGRADED, hook="convert_call"))
+    with pytest.raises(AssertionError, match="Can't observe convert_call"):
+        capd2s.assert_clean()
+
+
+def test_the_fixture_needs_no_conftest_and_restores_the_settings(tmp_path):
+    tests = """
+        import logging, os
+        import d2s_logging
+
+        def state():
+            logger = logging.getLogger("d2s")
+            settings = d2s_logging.get_verbosity(), d2s_logging.get_code_level()
+            environment = {k: v for k, v in os.environ.items() if "PYTEST" not in k}
+            return settings, list(logger.handlers), logger.level, logger.propagate, environment
+
+        BEFORE = state()
+
+        def test_changes_them(capd2s):
+            assert d2s_logging.get_verbosity() == 2
+            d2s_logging.configure(verbosity=3, code_level="all", sinks="stdout")
+
+        def test_finds_them_as_they_were():
+            assert state() == BEFORE
+            assert d2s_logging.get_verbosity() == 0
+    """
+    assert "2 passed" in run_pytest(tmp_path, tests, TRANSLATOR_VERBOSITY="0")
+
+
+def test_a_run_that_does_not_use_the_fixture_does_not_import_the_package(tmp_path):
+    tests = """
+        import sys
+
+        def test_modules(pytestconfig):
+            assert pytestconfig.pluginmanager.has_plugin("d2s")
+            assert "d2s_logging" not in sys.modules
+    """
+    assert "1 passed" in run_pytest(tmp_path, tests)
