@@ -49,3 +49,4 @@ class Route:
     verbosity: int | None = None
     mode: Mode = Mode.OFF
     chunk_bytes: int = 0
+    relative_paths: bool = False

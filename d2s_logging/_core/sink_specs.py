@@ -1,5 +1,6 @@
 """A sink as the user names it: `NAME[:PATH][?OPTION=VALUE&...]`."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -7,8 +8,6 @@ from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.parsers import number_or_text, parse_verbosity
 from d2s_logging._redaction import Mode, parse_mode
-
-FORMATS: Final = ("console", "json", "classic")
 
 _SMALLEST_CHUNK: Final = 2048  # a record's own keys need most of that
 _OTEL_CHUNK: Final = 64_000  # Datadog indexes 75 KiB of a message, and Loki takes 256 KB
@@ -24,6 +23,7 @@ class SinkSpec(NamedTuple):
     verbosity: int | None = None
     redact: Mode = Mode.OFF
     chunk_bytes: int | None = None
+    paths: str = "absolute"
 
     @property
     def limit(self) -> int:
@@ -34,17 +34,18 @@ class SinkSpec(NamedTuple):
 
     @property
     def is_console(self) -> bool:
-        return self.name in _STREAMS and self.format == "console"
+        return self.name in _STREAMS and self.format in ("console", "findings")
 
     def __str__(self) -> str:
         return f"{self.name}:{self.path}" if self.path else self.name
 
 
-def parse_format(value: object, setting: str) -> str:
-    accepted = f"{setting} must be console, json or classic"
+def parse_choice(choices: tuple[str, ...], value: object, setting: str) -> str:
+    """One of a few words, in any case."""
+    accepted = f"{setting} must be {', '.join(choices[:-1])} or {choices[-1]}"
     if not isinstance(value, str):
         raise TypeError(f"{accepted}, not {type(value).__name__}")
-    if value.strip().lower() not in FORMATS:
+    if value.strip().lower() not in choices:
         raise ValueError(f"{accepted}, not {value!r}")
     return value.strip().lower()
 
@@ -59,8 +60,9 @@ def _parse_chunk_bytes(value: object, setting: str) -> int:
 _OPTIONS: Final[dict[str, Callable[[object, str], Any]]] = {
     "verbosity": parse_verbosity,
     "redact": parse_mode,
-    "format": parse_format,
+    "format": functools.partial(parse_choice, ("console", "findings", "json", "classic")),
     "chunk_bytes": _parse_chunk_bytes,
+    "paths": functools.partial(parse_choice, ("absolute", "relative")),
 }
 _STREAMS: Final = ("stderr", "stdout")  # only these take a format
 _SINKS: Final = (*_STREAMS, "jsonl", "otel", "logging", "structlog")

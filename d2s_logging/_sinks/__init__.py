@@ -12,7 +12,8 @@ __all__ = ["Formatter", "OTelHandler", "add_context", "open_route"]
 
 def open_route(spec: SinkSpec) -> Route:
     """Open the sink that a setting names, behind its options."""
-    return Route(str(spec), _open_sink(spec), spec.verbosity, spec.redact, spec.limit)
+    relative = spec.paths == "relative"
+    return Route(str(spec), _open_sink(spec), spec.verbosity, spec.redact, spec.limit, relative)
 
 
 def _open_sink(spec: SinkSpec) -> Sink:

@@ -33,8 +33,8 @@ class Stream(Sink):
             write_json(stream, json_line(record, fields))
         elif self._output == "classic":
             write_text(stream, classic(record, fields) + "\n")
-        else:
-            write_text(stream, self._console.render(record, fields, wants_colour(stream)) + "\n")
+        elif text := self._console.render(record, fields, wants_colour(stream)):
+            write_text(stream, text + "\n")
 
 
 class JsonLines(Sink):

@@ -3,7 +3,7 @@
 import logging
 
 from d2s_logging._core.context import bound_fields, encodable
-from d2s_logging._core.sink_specs import parse_format
+from d2s_logging._core.sink_specs import parse_choice
 from d2s_logging._core.streams import ascii_json
 from d2s_logging._model.fields import KEYS, Fields, Key
 from d2s_logging._model.records import fields_of, is_ours
@@ -18,7 +18,8 @@ class Formatter(logging.Formatter):
 
     def __init__(self, output: str = "console") -> None:
         super().__init__()
-        self._output, self._console = parse_format(output, "output"), Console()
+        self._output = parse_choice(("console", "json", "classic"), output, "output")
+        self._console = Console()
 
     def format(self, record: logging.LogRecord) -> str:
         fields = handled_fields(record)
