@@ -1,0 +1,1 @@
+"""What Paddle does alike in both modes: its errors, backward passes, and exports."""
