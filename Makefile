@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint docs benchmarks
+.PHONY: demo test test-backends quick lint docs benchmarks
 
 demo: .venv/demo.stamp
 	$(BIN)/d2s run -v 2 --code-level all examples/paddle_model.py
@@ -13,6 +13,9 @@ test: lint
 
 quick: lint
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not engine and not system"
+
+test-backends: .venv/dev.stamp
+	$(BIN)/pytest tests/backends/test_*.py
 
 docs: .venv/dev.stamp
 	$(BIN)/python docs/generate.py
@@ -29,7 +32,8 @@ benchmarks: .venv/dev.stamp
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/%.stamp: pyproject.toml d2s_logging/_app/auto.pth d2s_logging/_app/pytest_plugin.py | $(BIN)/pip
+.venv/%.stamp: pyproject.toml d2s_logging/_app/auto.pth d2s_logging/_app/pytest_plugin.py d2s_logging/_app/startup.py | $(BIN)/pip
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --editable . --group $*
+	$(if $(filter dev,$*),$(BIN)/pip install --quiet --no-deps --group without-pins)
 	touch $@

@@ -20,6 +20,7 @@ PRELOADS = {
     "torch": ["torch", "torch._dynamo", "torch._dynamo.backends.debugging", "torch.export._trace"],
     "transformers": ["transformers.modeling_utils", "transformers.generation.utils"],
     "paddle": ["paddle"],
+    "paddleclas": ["paddle", "paddleclas"],
     "tensorflow": ["tensorflow"],
 }
 

@@ -37,6 +37,7 @@ FLAGS = {
     "report": "-o --output",
     "compare": "--rtol --atol --json",
     "scrub": "--redact",
+    "explain": "",
 }
 EVENTS = """
     conversion.failed conversion.fallback conversion.finished adapter.degraded records.dropped

@@ -5,24 +5,32 @@ import os
 from pathlib import Path
 from typing import Any, Final
 
+from d2s_logging._core.launchers import new_id
+
 AUTO_VARIABLE: Final = "D2S_AUTO"
+IDLE_VARIABLE: Final = "_D2S_SAY_IDLE"  # the pid that should say so if it imports no engine
 _FLAGS_VARIABLE: Final = "_D2S_RUN"
 
 
-def environment(settings: dict[str, Any], switches: list[str], debugged: bool) -> dict[str, str]:
-    """`d2s run` replaces its own process, so this pid will be the program's, or its debugger's."""
+def environment(settings: dict[str, Any], switches: list[str], is_parent: bool) -> dict[str, str]:
+    """The program's environment. This pid will be the program's own, or else its parent's."""
     given = {
         "settings": settings,
         "switches": switches,
-        "debugger" if debugged else "pid": os.getpid(),
+        "parent" if is_parent else "pid": os.getpid(),
         "folder": str(Path.cwd()),
     }
-    return {**os.environ, AUTO_VARIABLE: "1", _FLAGS_VARIABLE: json.dumps(given)}
+    ours = {AUTO_VARIABLE: "1", _FLAGS_VARIABLE: json.dumps(given)}
+    return {
+        "_D2S_FAMILY": new_id(),
+        **os.environ,
+        **ours,
+    }  # as `startup` does, for a shell's children
 
 
 def flags() -> dict[str, Any]:
-    """Empty outside `d2s run`."""
+    """What `environment` was given. Empty outside `d2s run`."""
     given: dict[str, Any] = json.loads(os.environ.get(_FLAGS_VARIABLE) or "{}")
-    if given.get("debugger") == os.getppid():
+    if given.get("parent") == os.getppid():
         given["pid"] = os.getpid()
     return given

@@ -3,7 +3,9 @@
 import ast
 import functools
 import inspect
+import re
 import sys
+import warnings
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
@@ -14,6 +16,8 @@ from d2s_logging._model.fields import Fields, Key
 
 Code = str | ast.AST | Callable[[], "str | ast.AST"]
 """Text, an `ast` or `gast` tree, or a callable that gives one when it is needed."""
+
+_QUIET = ("ignore", None, Warning, re.compile("<d2s>"), 0)
 
 
 class Site(NamedTuple):
@@ -67,6 +71,19 @@ def render(code: Code) -> str:
         return ast.unparse(code)
     except AttributeError:  # new nodes have no line numbers yet
         return ast.unparse(ast.fix_missing_locations(_copy(code)))
+
+
+def parse_quietly(source: str) -> ast.Module:
+    """Parse the user's source without repeating Python's warnings about it.
+
+    `warnings.catch_warnings` won't do: it makes each once-only warning of the program's show again.
+    """
+    filters: Any = warnings.filters
+    filters.insert(0, _QUIET)
+    try:
+        return ast.parse(source, "<d2s>")
+    finally:
+        filters.remove(_QUIET)
 
 
 def _copy(part: Any) -> Any:

@@ -6,9 +6,10 @@ import functools
 import os
 import re
 import textwrap
-import warnings
 from collections.abc import Callable
 from typing import IO, Final
+
+from d2s_logging._core.code import parse_quietly
 
 _CONTROL: Final = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES: Final = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
@@ -54,8 +55,7 @@ def comparable(source: str, rewritten: str) -> str:
     Most transformers print with `ast.unparse`, which drops comments and changes quotes.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
-            unparsed = ast.unparse(ast.parse(textwrap.dedent(source)))
+        unparsed = ast.unparse(parse_quietly(textwrap.dedent(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return source
     lines = set(rewritten.splitlines())

@@ -12,6 +12,7 @@ ADAPTERS: Final = {
     "paddle": ("paddle.ast", f"{__name__}.paddle_ast"),
     "paddle.jit.sot": ("paddle.sot", f"{__name__}.paddle_sot"),
     "torch._dynamo": ("torch.dynamo", f"{__name__}.dynamo"),
+    "torch.export": ("torch.export", f"{__name__}.torch_export"),
     "tensorflow": ("autograph", f"{__name__}.autograph"),
     "malt": ("autograph", f"{__name__}.autograph"),
 }

@@ -102,7 +102,7 @@ def test_a_usage_error_names_its_cause_and_exits_with_2(words, cause):
 
 @pytest.mark.parametrize(("value", "active"), [("1", True), (" True ", True), ("0", False)])
 def test_d2s_auto_activates_with_no_edit(value, active):
-    source = "import sys; print('wrapt' in sys.modules)"
+    source = "import sys, d2s_logging; print('wrapt' in sys.modules)"
     assert python(source, D2S_AUTO=value).stdout.strip() == str(active)
 
 
@@ -136,5 +136,5 @@ def test_a_misspelt_pass_name_is_told_with_those_that_ran():
 
 
 def test_a_program_that_turns_our_logger_down_is_told_of_it():
-    done = python("import logging; logging.getLogger('d2s').setLevel('ERROR')", run=[])
+    done = python("import logging, d2s_logging; logging.getLogger('d2s').setLevel('ERROR')", run=[])
     assert "turned the d2s logger down" in done.stderr

@@ -1,10 +1,10 @@
 """The `d2s` command. Each subcommand is the function of that name in the module of that name."""
 
-import importlib
+import importlib.util
 
 import click
 
-_COMMANDS = ["run", "show", "report", "compare", "scrub"]
+_COMMANDS = ["run", "show", "explain", "report", "diff", "verify", "compare", "scrub"]
 
 
 class _Commands(click.Group):
@@ -15,6 +15,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
+            return None
+        if not importlib.util.find_spec(f".{cmd_name}", __name__):
             return None
         command: click.Command = getattr(
             importlib.import_module(f".{cmd_name}", __name__), cmd_name

@@ -1,16 +1,17 @@
-"""`d2s run`: becomes the program's interpreter, with logging switched on."""
+"""`d2s run`: becomes the program, with logging switched on."""
 
 import os
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from d2s_logging._app import launch
+from d2s_logging._app.cli import commands
 from d2s_logging._core.settings import SETTINGS
-from d2s_logging._core.sink_specs import split_flags
+from d2s_logging._core.sink_specs import SinkSpec, split_flags
+from d2s_logging._sinks import open_route
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -19,7 +20,7 @@ from d2s_logging._core.sink_specs import split_flags
     "--verbosity",
     type=int,
     metavar="N",
-    help="-1 errors, 0 warnings, 1 source and results (the default), 2 skips and passes, 3 all.",
+    help="-1 errors, 0 warnings, 1 source and results (a log's default), 2 skips, 3 all.",
 )
 @click.option(
     "--code-level",
@@ -65,31 +66,39 @@ def run(
     symbol: str | None,
     **settings: Any,
 ) -> None:
-    """Run a Python program, and log what its compilers do.
+    """Run a Python script or any other command, and log what its compilers do.
 
-    The program and its child processes run as they would under `python`, and the exit status is
-    the program's own. Options go before PROGRAM.
+    With no option it shows the findings and a verdict. The program and its child processes run as
+    they otherwise would, and the exit status is the program's own. Options go before PROGRAM.
 
     \b
-    d2s run -v 2 --code-level all train.py --epochs 1
-    d2s run --sink jsonl:run.jsonl -m torch.distributed.run --nproc-per-node 2 train.py
+    d2s run train.py --epochs 1
+    d2s run -v 2 --code-level all python -u train.py
+    d2s run --sink jsonl:run.jsonl torchrun --nproc-per-node 2 train.py
     """
     settings["sinks"] = split_flags(sinks) or None
-    for name, value in settings.items():
-        try:
-            if value is not None:
-                SETTINGS[name].parse(value, SETTINGS[name].flag or name)
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
-    if not (module or program == "-" or Path(program).exists()):
-        raise click.UsageError(f"can't open {program!r}: no such file")
+    try:
+        parsed = {
+            name: SETTINGS[name].parse(value, SETTINGS[name].flag or name)
+            for name, value in settings.items()
+            if value is not None
+        }
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    command = commands.resolve(program, module)
     debugger = [] if symbol is None else _gdb(symbol.strip())
     switches = ["eager"] * eager + ["serial"] * (serial or bool(debugger))
-    environment = launch.environment(settings, switches, bool(debugger))
+    is_parent = bool(debugger) or not commands.EXEC_REPLACES
+    environment = launch.environment(settings, switches, is_parent)
     if config:
         environment["D2S_CONFIG"] = config
-    command = [*debugger, sys.executable, *(["-m"] if module else []), program, *arguments]
-    os.execve(command[0], command, environment)
+    specs = parsed.get("sinks", (SinkSpec("stderr"),))
+    if parsed.get("verbosity", 0) >= 0 and any(spec.is_console for spec in specs):
+        environment[launch.IDLE_VARIABLE] = str(os.getpid())
+    for spec in specs:
+        if spec.path and not Path(spec.path).exists():  # even if the program imports no engine
+            open_route(spec).sink.close()
+    commands.become([*debugger, *command, *arguments], environment)
 
 
 def _gdb(symbol: str) -> list[str]:

@@ -1,0 +1,98 @@
+"""Activates the package under `D2S_AUTO`, once the program imports an engine or the package.
+
+The `.pth` file imports this at interpreter start. It is installed outside the package, and loads
+nothing else, so that a process which compiles nothing runs as it would without us.
+
+PYTEST_DONT_REWRITE, since pytest warns of a plugin's module that is imported before it starts.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+TYPE_CHECKING = False  # `typing` itself takes too long to import
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_TRIGGERS = ("d2s_logging", "paddle", "torch", "tensorflow", "malt")
+
+
+class _Finder:
+    """Lets Python find a trigger as usual, and gives it a loader that activates us afterwards."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _TRIGGERS:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = _Loader(spec)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _Loader:
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec, self._loader = spec, spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        _loading.append(self)
+        try:
+            self.__getattr__("exec_module")(module)
+        finally:
+            _loading.remove(self)
+        if _finder in sys.meta_path and not _loading:  # else an engine is still half imported
+            sys.meta_path.remove(_finder)
+            _activate()
+
+
+def _activate() -> None:
+    atexit.unregister(_say_idle)
+    try:
+        __import__("d2s_logging._app.auto")
+    except ImportError as error:  # a module of the program's has the name of one that we need
+        print(f"d2s: can't start: {error}", file=sys.stderr)
+
+
+def _activate_now() -> None:
+    """A config file sets up the program's own logging too, so it can't wait."""
+    loaded = set(sys.modules)
+    _activate()
+    script = sys.argv[0] if sys.argv and os.path.isfile(sys.argv[0]) else ""
+    folder = os.path.dirname(os.path.realpath(script)) if script else ""
+    for name in (set(sys.modules) - loaded) & sys.stdlib_module_names:
+        own = os.path.join(folder, name)
+        if os.path.exists(f"{own}.py") or os.path.exists(os.path.join(own, "__init__.py")):
+            del sys.modules[name]  # the script's module of that name wins, as under `python`
+
+
+def _say_idle() -> None:
+    if os.environ.get("_D2S_SAY_IDLE") == str(os.getpid()):
+        print("\nd2s: no records. This process imported no compiler.", file=sys.stderr)
+
+
+_finder, _loading = _Finder(), list[_Loader]()
+try:
+    folder: str | None = os.getcwd()  # relative paths in the settings start here
+except OSError:
+    folder = None
+
+_switch = os.environ.get("D2S_AUTO", "").strip().lower()
+if _switch in ("1", "true", "yes", "on"):
+    # Children share a run even if this process never starts one.
+    os.environ.setdefault("_D2S_FAMILY", os.urandom(8).hex())
+    if os.environ.get("D2S_CONFIG", "").strip():
+        _activate_now()
+    else:
+        sys.meta_path.insert(0, _finder)
+        atexit.register(_say_idle)
+elif _switch not in ("", "0", "false", "no", "off"):
+    print(f"d2s: D2S_AUTO must be 1 or 0, not {_switch!r}; ignoring it", file=sys.stderr)
