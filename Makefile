@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-backends quick lint docs benchmarks
+.PHONY: demo test test-backends test-versions quick lint docs benchmarks
 
 demo: .venv/demo.stamp
 	$(BIN)/d2s run -v 2 --code-level all examples/paddle_model.py
@@ -16,6 +16,9 @@ quick: lint
 
 test-backends: .venv/dev.stamp
 	$(BIN)/pytest tests/backends/test_*.py
+
+test-versions: .venv/dev.stamp
+	$(BIN)/python tests/versions.py
 
 docs: .venv/dev.stamp
 	$(BIN)/python docs/generate.py
