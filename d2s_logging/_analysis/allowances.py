@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Mapping
 
-from d2s_logging._analysis import Analysis, phrases, verdict_text
+from d2s_logging._analysis import Analysis, finding_text, phrases, verdict_text
 from d2s_logging._analysis.findings import Finding
 from d2s_logging._analysis.verdict import Run
 from d2s_logging._model.fields import Fields
@@ -61,7 +61,7 @@ def _complaint(run: Run) -> list[str]:
     return [
         f"d2s: {phrases.counted(len(run.findings), 'finding')} not allowed",
         *verdict_text.verdict(run, False),
-        *verdict_text.findings(run.findings, run, False),
+        *finding_text.findings(run.findings, run, False),
         "",
         f"To accept {'them' if run.findings[1:] else 'it'}, add to allow: {entries!r}",
     ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 from d2s_logging._analysis.calls import DECISIONS, identity
-from d2s_logging._analysis.findings import typed
+from d2s_logging._analysis.values import typed
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 

@@ -2,16 +2,16 @@
 
 import bisect
 import dataclasses
-import datetime
 from collections.abc import Iterable
 from typing import Any, Final
 
 from d2s_logging._model import summaries
 from d2s_logging._model.events import Event
-from d2s_logging._model.fields import KEYS, Fields, Key
+from d2s_logging._model.fields import ENGINE_VERSIONS, Fields, Key
 
 KINDS: Final[dict[str, str]] = {
     Event.FAILED: "failure",
+    Event.PROBED: "nan",
     Event.FROZEN: "frozen",
     Event.FALLBACK: "fallback",
     Event.BREAK: "break",
@@ -22,51 +22,29 @@ KINDS: Final[dict[str, str]] = {
 }
 """The kind of finding that an event gives, worst first."""
 
-LONGEST_MS: Final = 1e12
+GAPS: Final = ("degraded", "dropped")
+"""The kinds that are about the log, and not about the program."""
 
-_ORDER: Final = {kind: index for index, kind in enumerate(KINDS.values())}
-_MOST_CAUSES: Final = 3
 _DEEPEST_NESTING: Final = 50
 _LONGEST_LINE: Final = 300
 _LONGEST_DETAIL: Final = 3000
 
-_WHOLE_NUMBERS: Final = [
-    *(Key.LINE, Key.RELATED_LINE, Key.RANK, Key.PID, Key.VERBOSITY),
-    *(Key.PASS_LEVEL, Key.OP_COUNT, Key.REPEATS, Key.DROPPED_COUNT),
-]
-_TYPES: Final[dict[str, tuple[type, ...]]] = {
-    **dict.fromkeys(KEYS, (str,)),
-    **dict.fromkeys(_WHOLE_NUMBERS, (int,)),
-    **dict.fromkeys([Key.CONVERSION, Key.PARENT], (str, int)),
-    **dict.fromkeys([Key.CHANGE_BEFORE, Key.CHANGE_AFTER], (str, int, float, bool, list)),
-    Key.DURATION: (int, float),
-    Key.PASS_CHANGED: (bool,),
-}
 
+@dataclasses.dataclass(slots=True, frozen=True)
+class Place:
+    file: str
+    line: int | None
 
-def typed(fields: Fields) -> Fields:
-    """The keys that the views use, less any value of the wrong type. A file may hold anything."""
-    kept: Fields = {}
-    for key, value in fields.items():
-        if isinstance(value, float) and key in _WHOLE_NUMBERS and value.is_integer():
-            kept[key] = int(value)  # tools that filter a log as a table write 12 as 12.0
-        elif isinstance(value, _TYPES.get(key, ())):
-            kept[key] = value
-    if not 0 <= kept.get(Key.DURATION, 0) < LONGEST_MS:
-        del kept[Key.DURATION]
-    return kept
-
-
-def moment(fields: Fields) -> datetime.datetime | None:
-    """When a record was made, in UTC."""
-    try:
-        return datetime.datetime.fromisoformat(fields[Key.TIMESTAMP]).astimezone(datetime.UTC)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return None
+    @classmethod
+    def of(cls, fields: Fields, file: str, line: str) -> "Place | None":
+        """The place under two keys of a typed record."""
+        return cls(fields[file], fields.get(line)) if file in fields else None
 
 
 @dataclasses.dataclass(slots=True)
 class Finding:
+    """docs/reading-logs.md says what each attribute holds."""
+
     kind: str
     reason: str | None
     function: str | None
@@ -80,6 +58,19 @@ class Finding:
     related: str | None = None
     hint: str | None = None
     detail: str | None = None  # the engine's own words, where a cause doesn't hold them all
+    id: str = ""
+    root: str | None = None  # the id of the finding that this one follows from
+    hint_id: str | None = None
+    more_causes: int = 0
+    module: str | None = None
+    defined_at: Place | None = None
+    called_at: Place | None = None
+    caused_at: Place | None = None
+    stage: str | None = None
+    placed_at: str | None = None
+    ms: float = 0.0
+    eager_ops: int | None = None
+    recurring: bool = False
 
     @classmethod
     def of(cls, fields: Fields) -> "Finding":
@@ -92,15 +83,22 @@ class Finding:
             callable=get(Key.CALLEE),
             file=get(Key.FILE),
             line=get(Key.LINE),
+            line_text=get(Key.LINE_TEXT, "")[:_LONGEST_LINE] or None,
             related=summaries.related(fields) or None,
             hint=get(Key.HINT),
             detail=_detail(fields),
+            hint_id=get(Key.HINT_ID),
+            module=get(Key.MODULE),
+            defined_at=Place.of(fields, Key.DEFINITION_FILE, Key.DEFINITION_LINE),
+            called_at=Place.of(fields, Key.CALLER_FILE, Key.CALLER_LINE),
+            caused_at=Place.of(fields, Key.CAUSE_FILE, Key.CAUSE_LINE),
+            stage=get(Key.STAGE),
+            placed_at=get(Key.PLACED_AT),
         )
 
-    def explain(self, cause: str) -> None:
-        """Keep the first few different causes."""
-        if cause and cause not in self.causes and len(self.causes) < _MOST_CAUSES:
-            self.causes.append(cause)
+    @property
+    def place(self) -> Place | None:
+        return None if self.file is None else Place(self.file, self.line)
 
     @property
     def title(self) -> str:
@@ -111,11 +109,6 @@ class Finding:
         ]
         return " ".join(f"{word} {name}" for word, name in parts if name)
 
-    @property
-    def severity(self) -> tuple[int, int]:
-        """Sorts the worst first."""
-        return _ORDER[self.kind], -self.count
-
 
 def cause(fields: Fields) -> str:
     """The detail of a typed record, on one line."""
@@ -125,6 +118,12 @@ def cause(fields: Fields) -> str:
     if event in (Event.DEGRADED, Event.DROPPED):
         return summaries.headline({key: fields[key] for key in fields.keys() - {Key.REPEATS}})
     return summaries.cause(fields)
+
+
+def engine_of(fields: Fields) -> str:
+    """`torch 2.9.1`, or the engine's name where a typed record has no version."""
+    versions = (f"{name} {fields[key]}" for name, key in ENGINE_VERSIONS.items() if key in fields)
+    return next(versions, fields.get(Key.ENGINE, "an engine"))
 
 
 def _detail(fields: Fields) -> str | None:

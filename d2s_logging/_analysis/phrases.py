@@ -1,9 +1,10 @@
 """Numbers and places in words, the same in every view."""
 
 import itertools
-import os
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+
+from d2s_logging._core.paths import short_path
+from d2s_logging._model.fields import Fields, Key
 
 
 def counted(number: int, noun: str) -> str:
@@ -29,13 +30,10 @@ def ranks(numbers: Iterable[int]) -> str:
 
 
 def place(file: str | None, line: int | None = None) -> str:
-    """`model.py:12`, from the current folder where the file lies below it."""
+    """`model.py:12`, from its package or from the current folder."""
     if file is None:
         return ""
-    try:
-        file = file.removeprefix(f"{Path.cwd()}{os.sep}")
-    except OSError:  # the program removed its own folder
-        return place_name(file, line)
+    file = short_path(file)
     return file if line is None else f"{file}:{line}"
 
 
@@ -43,3 +41,18 @@ def place_name(file: str | None, line: int | None = None) -> str:
     """`model.py:12`, with no folder, whichever system wrote the log."""
     name = (file or "").replace("\\", "/").rpartition("/")[2]
     return f"{name}:{line}" if name and line is not None else name
+
+
+def first_few(items: Sequence[str], most: int = 3) -> str:
+    """`a, b, c and 4 more`."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
+
+
+def probed(fields: Fields) -> str:
+    """Which probe a typed record is of: `the gradient of "logits" (occurrence 3)`."""
+    text = f'"{fields.get(Key.PROBE_LABEL, "?")}"'
+    if fields.get(Key.PROBE_GRADIENT):
+        text = f"the gradient of {text}"
+    if Key.PROBE_OCCURRENCE in fields:
+        text += f" (occurrence {fields[Key.PROBE_OCCURRENCE]:,})"
+    return text

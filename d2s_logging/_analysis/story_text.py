@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final
 
-from d2s_logging._analysis import phrases, verdict_text
+from d2s_logging._analysis import finding_text, phrases
 from d2s_logging._analysis.calls import Call
 from d2s_logging._analysis.story import Pipeline, Step, Story
 from d2s_logging._analysis.verdict import Run
@@ -18,7 +18,7 @@ def tell(story: Story, run: Run, colour: bool) -> Iterator[str]:
     where = phrases.place(story.file, story.line)
     yield say(story.name, "bold", colour) + say(where and f" at {where}")
     yield from _source(story, colour)
-    yield from verdict_text.findings(story.findings, run, colour)
+    yield from finding_text.findings(story.findings, run, colour)
     if story.callers:
         yield from ["", paint("Called by", "bold", colour)]
         yield from (f"  {_call(call.caller or '?', call, colour)}" for call in story.callers)

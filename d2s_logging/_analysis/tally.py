@@ -1,10 +1,56 @@
 """What is kept of one process's records."""
 
 import dataclasses
+import re
 from collections import Counter
-from typing import Any
+from typing import Any, Final
 
-from d2s_logging._analysis.findings import Finding
+from d2s_logging._analysis.findings import Finding, Place, cause
+from d2s_logging._model.fields import Aspect, Fields, Key
+
+_SIZE: Final = re.compile(r"\d{1,12}|\?|None")
+_RECURRING: Final = 3  # new values of one thing, each of which caused a recompile
+
+Change = tuple[Any, ...]
+"""An aspect, then what it changed from and to. For a shape, the sizes that changed."""
+
+
+@dataclasses.dataclass(slots=True)
+class Sighting:
+    """A finding in one process, and what is needed to trace it to its root."""
+
+    finding: Finding
+    root: Place | None
+    causes: dict[str, None] = dataclasses.field(default_factory=dict)
+    changes: list[Change] = dataclasses.field(default_factory=list)
+    new_values: Counter[str | None] = dataclasses.field(default_factory=Counter)  # by subject
+
+    def explain(self, fields: Fields) -> None:
+        """Take what a typed record says of the cause."""
+        text, repeats = cause(fields), fields.get(Key.REPEATS)
+        is_new = text not in self.causes
+        if text and not (repeats and self.causes):  # a summary adds nothing new
+            self.causes[text] = None
+        if self.finding.kind != "recompile":
+            return
+        subject = fields.get(Key.CHANGE_SUBJECT)
+        before, after = fields.get(Key.CHANGE_BEFORE), fields.get(Key.CHANGE_AFTER)
+        if is_new or repeats or before == after:  # equal where redaction hides both
+            self.new_values[subject] += repeats or 1
+            self.finding.recurring |= self.new_values[subject] >= _RECURRING
+        if is_new and subject and not repeats:
+            self.changes.append(_change(subject, fields.get(Key.CHANGE_ASPECT), before, after))
+
+
+def _change(subject: str, aspect: str | None, before: str | None, after: str | None) -> Change:
+    """Tensors that are computed from one input change with it, whatever their names."""
+    old, new = _SIZE.findall(before or ""), _SIZE.findall(after or "")
+    if aspect == Aspect.SHAPE and len(old) == len(new):
+        pairs = [pair for pair in zip(old, new, strict=True) if "".join(pair).isdigit()]
+        if sizes := {(int(a), int(b)) for a, b in pairs if a != b}:
+            return aspect, frozenset(sizes)
+    shared = aspect in (Aspect.DTYPE, Aspect.DEVICE, Aspect.MODE) and before != after
+    return aspect, before, after, None if shared else subject
 
 
 @dataclasses.dataclass(slots=True)
@@ -13,26 +59,60 @@ class Spent:
 
     ms: float = 0.0  # less that of nested conversions
     finished: bool = False
+    graphs: int = 0
+    recompile: Finding | None = None  # the latest, which a summary of repeats is charged to
+
+
+@dataclasses.dataclass(slots=True)
+class Export:
+    function: str | None
+    engine: str | None
+    path: str | None
+    inputs: list[str]
+    outputs: list[str]
+    mode: str | None
+
+    @classmethod
+    def of(cls, fields: Fields) -> "Export":
+        """From a typed record."""
+        get = fields.get
+        inputs, outputs = ([*map(str, get(k, []))] for k in (Key.EXPORT_INPUTS, Key.EXPORT_OUTPUTS))
+        names = get(Key.FUNCTION), get(Key.ENGINE), get(Key.EXPORT_PATH)
+        return cls(*names, inputs, outputs, get(Key.EXPORT_MODE))
 
 
 @dataclasses.dataclass(slots=True)
 class Tally:
-    """Keys are a record's values as they came, so that the common record costs no checking."""
+    """Keys are a record's values as they came, so that the common record costs no checking.
+
+    A function's key is its name, its file, and its first line where the log has that.
+    """
 
     run: Any
     rank: int | None
+    process: tuple[Any, ...]
     started: str | None
     records: int = 0
     verbosities: set[Any] = dataclasses.field(default_factory=set)
     engines: set[Any] = dataclasses.field(default_factory=set)
-    events: dict[str, int] = dataclasses.field(default_factory=dict)  # graphs and findings
+    events: Counter[str] = dataclasses.field(default_factory=Counter)  # those that are counted
+    about: Fields = dataclasses.field(default_factory=dict)  # the two run events, merged
     dropped: int = 0
+    unseen: dict[tuple[str, str], None] = dataclasses.field(default_factory=dict)  # engine, what
     ms: float = 0.0
+    phase_ms: dict[str, float] = dataclasses.field(default_factory=dict)
     conversions: int = 0
+    operators: int = 0
     nested_ms: dict[Any, float] = dataclasses.field(default_factory=dict)  # by open conversion
-    functions: dict[tuple[Any, Any], Spent] = dataclasses.field(default_factory=dict)  # name, file
-    callees: set[Any] = dataclasses.field(default_factory=set)  # converted ones
-    graphed: set[Any] = dataclasses.field(default_factory=set)  # names that gave a graph
+    charged: dict[Any, Finding] = dataclasses.field(default_factory=dict)  # likewise
+    entry: tuple[Any, ...] | None = None  # the first function that was converted for itself
+    functions: dict[tuple[Any, ...], Spent] = dataclasses.field(default_factory=dict)
+    callees: set[Any] = dataclasses.field(default_factory=set)  # the names of converted ones
+    sourced: set[tuple[Any, ...]] = dataclasses.field(default_factory=set)
     pass_ms: dict[Any, float] = dataclasses.field(default_factory=dict)
-    findings: dict[tuple[Any, ...], Finding] = dataclasses.field(default_factory=dict)
+    findings: dict[tuple[Any, ...], Sighting] = dataclasses.field(default_factory=dict)
+    exports: list[Export] = dataclasses.field(default_factory=list)
+    last_finite: Fields | None = None  # of the probes before the first NaN
+    first_infinite: Fields | None = None  # of those after that one
+    has_nan: bool = False
     unlisted: Counter[str] = dataclasses.field(default_factory=Counter)  # what had no room

@@ -6,9 +6,13 @@ from collections import Counter, defaultdict
 from typing import Any, Final
 
 from d2s_logging._analysis import phrases
-from d2s_logging._analysis.findings import Finding
-from d2s_logging._analysis.tally import Tally
+from d2s_logging._analysis.findings import Finding, Place
+from d2s_logging._analysis.ranking import ranked
+from d2s_logging._analysis.tally import Export, Tally
+from d2s_logging._analysis.values import typed
+from d2s_logging._model import summaries
 from d2s_logging._model.events import LEVELS, VERBOSITY, Event
+from d2s_logging._model.fields import ENGINE_VERSIONS, Key
 
 COUNTED: Final[dict[str, str]] = {
     "functions": Event.FINISHED,
@@ -23,7 +27,13 @@ COUNTED: Final[dict[str, str]] = {
 Counts = dict[str, int | None]
 """None where the verbosity was too low to tell."""
 
+PHASES: Final = {Key.TRACING_MS: "tracing", Key.AUTOGRAD_MS: "autograd", Key.BACKEND_MS: "backend"}
+
+CUT_SHORT: Final = "The run was cut short, or is still going:"
+
+_VERSIONS: Final = {"python": Key.PYTHON_VERSION, "d2s": Key.PACKAGE_VERSION, **ENGINE_VERSIONS}
 _SLOWEST: Final = 10
+_MOST_COMPILED: Final = 1000
 
 
 @dataclasses.dataclass(slots=True)
@@ -41,6 +51,32 @@ class Time:
     functions: list[Share]
     passes_ms: float
     passes: list[Share]
+    phases: list[Share]
+
+
+@dataclasses.dataclass(slots=True)
+class Compiled:
+    """A function, and how many graphs it gave."""
+
+    name: str
+    defined_at: Place | None
+    graphs: int
+
+
+@dataclasses.dataclass(slots=True)
+class Operators:
+    compiled: int
+    eager: int | None  # None where the engine gave no figure
+
+
+@dataclasses.dataclass(slots=True)
+class Ending:
+    """The exception that ended a process."""
+
+    exception: str
+    file: str | None
+    line: int | None
+    rank: int | None
 
 
 @dataclasses.dataclass(slots=True)
@@ -49,6 +85,7 @@ class RankGroup:
 
     ranks: list[int]
     counts: Counts
+    causes: list[str]  # those that not every group has
 
 
 @dataclasses.dataclass(slots=True)
@@ -65,6 +102,15 @@ class Run:
     rank_groups: list[RankGroup]  # empty where all agree
     notes: list[str]
     findings: list[Finding]
+    script: str | None
+    versions: dict[str, str]
+    processes: int
+    unfinished: int  # processes that started and didn't finish
+    endings: list[Ending]
+    compiled: list[Compiled]
+    operators: Operators
+    exports: list[Export]
+    probes: int
 
 
 def summarise(tallies: list[Tally]) -> list[Run]:
@@ -94,6 +140,10 @@ def setting(verbosity: int) -> str:
 
 def _run(tallies: list[Tally]) -> Run:
     lost = any(t.events.keys() & {Event.DEGRADED, Event.DROPPED} for t in tallies)
+    findings, unfinished = ranked(tallies), _unfinished(tallies)
+    eager = [item.eager_ops for item in findings if item.eager_ops is not None]
+    about = {key: value for tally in reversed(tallies) for key, value in tally.about.items()}
+    exports = {repr(export): export for tally in tallies for export in tally.exports}
     return Run(
         ids=list(dict.fromkeys(str(tally.run) for tally in tallies)),
         started=tallies[0].started,
@@ -101,13 +151,50 @@ def _run(tallies: list[Tally]) -> Run:
         ranks=_ranks(tallies),
         records=sum(tally.records for tally in tallies),
         verbosity=max(_verbosities(tallies), default=None),
-        complete=not lost,
+        complete=not (lost or unfinished),
         counts=_counts(tallies),
         time=_time(tallies),
         rank_groups=_rank_groups(tallies),
         notes=_notes(tallies),
-        findings=_findings(tallies),
+        findings=findings,
+        script=about.get(Key.SCRIPT),
+        versions={name: about[key] for name, key in _VERSIONS.items() if key in about},
+        processes=len({(tally.run, tally.process) for tally in tallies}),
+        unfinished=len(unfinished),
+        endings=[_ending(tally) for tally in tallies if Key.EXCEPTION_TYPE in tally.about],
+        compiled=_compiled(tallies),
+        operators=Operators(sum(t.operators for t in tallies), sum(eager) if eager else None),
+        exports=list(exports.values()),
+        probes=sum(tally.events[Event.PROBED] for tally in tallies),
     )
+
+
+def _unfinished(tallies: list[Tally]) -> list[Tally]:
+    """One tally for each process that started and didn't finish. Its rank can be set midway."""
+    balance: Counter[object] = Counter()
+    for tally in tallies:
+        balance[tally.process] += tally.events[Event.RUN_STARTED] - tally.events[Event.RUN_FINISHED]
+    return list({tally.process: tally for tally in tallies if balance[tally.process] > 0}.values())
+
+
+def _ending(tally: Tally) -> Ending:
+    get = tally.about.get
+    return Ending(summaries.cause(tally.about), get(Key.FILE), get(Key.LINE), tally.rank)
+
+
+def _compiled(tallies: list[Tally]) -> list[Compiled]:
+    """The first function that was converted for itself, then those that gave a graph."""
+    entry = next((tally.entry for tally in tallies if tally.entry), None)
+    graphs: dict[tuple[Any, ...], int] = {entry: 0} if entry else {}
+    for tally in tallies:
+        for key, spent in tally.functions.items():
+            if spent.graphs and (key in graphs or len(graphs) < _MOST_COMPILED):
+                graphs[key] = graphs.get(key, 0) + spent.graphs
+    keys = Key.DEFINITION_FILE, Key.DEFINITION_LINE
+    return [
+        Compiled(str(name), Place.of(typed(dict(zip(keys, where, strict=True))), *keys), number)
+        for (name, *where), number in graphs.items()
+    ]
 
 
 def _ranks(tallies: list[Tally]) -> list[int]:
@@ -131,24 +218,35 @@ def _counts(tallies: list[Tally]) -> Counts:
 
 def _functions_converted(tallies: list[Tally]) -> int:
     """Those that finished, and callees that were inlined. One that only fell back isn't one."""
-    finished = {key for t in tallies for key, spent in t.functions.items() if spent.finished}
-    inlined = {name for tally in tallies for name in tally.callees}
-    inlined -= {name for tally in tallies for name, _ in tally.functions}
-    eager = {
-        finding.callable or finding.function
-        for tally in tallies
-        for finding in tally.findings.values()
-        if finding.kind == "fallback"
-    }
-    eager -= {name for tally in tallies for name in tally.graphed}
-    return sum(name not in eager for name, _ in finished) + len(inlined - eager)
+    finished, graphed, inlined, eager = set(), set(), set(), set()
+    for tally in tallies:
+        inlined |= tally.callees
+        for key, spent in tally.functions.items():
+            if spent.finished:
+                finished.add(key)
+            if spent.graphs:
+                graphed.add(key)
+        for item in (seen.finding for seen in tally.findings.values()):
+            if item.kind == "fallback":
+                line = item.defined_at.line if item.defined_at and not item.callable else None
+                eager.add((item.callable or item.function, line))
+    # A callee has only its name, so its sources say how many functions have that.
+    with_sources = {key for tally in tallies for key in tally.sourced if key[0] in inlined}
+    ended = {key for tally in tallies for key in tally.functions}
+    converted = finished | {key for key in with_sources - ended if key[2] is not None}
+    inlined.difference_update(key[0] for key in converted | ended)
+    converted.update((name, None, None) for name in inlined)
+    if not eager:
+        return len(converted)
+    kept = graphed | {k for k in converted if eager.isdisjoint([(k[0], k[2]), (k[0], None)])}
+    return len(converted & kept)
 
 
 def _time(tallies: list[Tally]) -> Time:
     functions: dict[Any, float] = defaultdict(float)
     passes: dict[Any, float] = defaultdict(float)
     for tally in tallies:
-        for (name, _), spent in tally.functions.items():
+        for (name, *_), spent in tally.functions.items():
             functions[name] += spent.ms
         for name, ms in tally.pass_ms.items():
             passes[name] += ms
@@ -158,30 +256,17 @@ def _time(tallies: list[Tally]) -> Time:
         functions=_slowest(functions),
         passes_ms=round(sum(passes.values()), 3),
         passes=_slowest(passes),
+        phases=[
+            Share(name, round(ms, 3))
+            for key, name in PHASES.items()
+            if (ms := sum(tally.phase_ms.get(key, 0.0) for tally in tallies))
+        ],
     )
 
 
 def _slowest(times: dict[Any, float]) -> list[Share]:
     names = heapq.nlargest(_SLOWEST, times, key=times.__getitem__)
     return [Share(str(name), round(times[name], 3)) for name in names if times[name]]
-
-
-def _findings(tallies: list[Tally]) -> list[Finding]:
-    merged: dict[tuple[Any, ...], Finding] = {}
-    for tally in tallies:
-        for key, finding in tally.findings.items():
-            if key not in merged:
-                merged[key] = dataclasses.replace(finding, count=0, ranks=[], causes=[])
-            total = merged[key]
-            total.count += finding.count
-            total.line_text = total.line_text or finding.line_text
-            for cause in finding.causes:
-                total.explain(cause)
-            if tally.rank is not None:
-                total.ranks.append(tally.rank)
-    for total in merged.values():
-        total.ranks = sorted(set(total.ranks))
-    return sorted(merged.values(), key=lambda finding: finding.severity)
 
 
 def _rank_groups(tallies: list[Tally]) -> list[RankGroup]:
@@ -193,21 +278,38 @@ def _rank_groups(tallies: list[Tally]) -> list[RankGroup]:
     for rank, processes in sorted(by_rank.items()):
         counts = _counts(processes)
         found: Counter[object] = Counter()
+        causes: dict[str, None] = {}
         for tally in processes:
-            found.update({key: finding.count for key, finding in tally.findings.items()})
-        signature = tuple(counts.values()), frozenset(found.items())
-        groups.setdefault(signature, RankGroup([], counts)).ranks.append(rank)
-    return sorted(groups.values(), key=lambda group: len(group.ranks)) if len(groups) > 1 else []
+            for key, seen in tally.findings.items():
+                found[key] += seen.finding.count
+                causes |= seen.causes
+        signature = tuple(counts.values()), frozenset(found.items()), frozenset(causes)
+        groups.setdefault(signature, RankGroup([], counts, list(causes))).ranks.append(rank)
+    if len(groups) < 2:
+        return []
+    common = set.intersection(*(set(group.causes) for group in groups.values()))
+    for group in groups.values():
+        group.causes = [cause for cause in group.causes if cause not in common][:_SLOWEST]
+    return sorted(groups.values(), key=lambda group: len(group.ranks))
 
 
 def _notes(tallies: list[Tally]) -> list[str]:
     """What the counts leave out."""
     notes = []
+    if cut := _unfinished(tallies):
+        numbers = _ranks(cut)
+        who = phrases.ranks(numbers) if numbers else phrases.counted(len(cut), "process")
+        notes.append(f"{CUT_SHORT} {who} started and didn't finish, so the counts may be too low.")
     if any(Event.DROPPED in tally.events for tally in tallies):
         dropped = phrases.counted(sum(tally.dropped for tally in tallies), "record")
         notes.append(f"The log may be incomplete: a sink dropped {dropped}.")
-    if any(Event.DEGRADED in tally.events for tally in tallies):
-        notes.append("The log is incomplete: part of an engine could not be observed.")
+    unseen: dict[str, dict[str, None]] = defaultdict(dict)
+    for engine, what in (pair for tally in tallies for pair in tally.unseen):
+        unseen[engine][what] = None
+    notes += [
+        f"The log is incomplete: on {engine}, {', '.join(things)} could not be observed."
+        for engine, things in unseen.items()
+    ]
     levels = _verbosities(tallies)
     if (lowest := min(levels, default=1)) < 1:
         hidden = "functions, graphs, breaks" + (", fallbacks" if lowest < 0 else "")

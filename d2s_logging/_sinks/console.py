@@ -1,13 +1,17 @@
-"""The console format: one short line an event, then its code, its diff or its hint."""
+"""The console format: one short line an event, then its code, its diff or its hint.
 
-import os
+The findings format has only the lines of new findings.
+"""
+
+import logging
 from typing import Final
 
 from d2s_logging._core.parsers import ALL_PASSES
+from d2s_logging._core.paths import short_path
 from d2s_logging._core.runtime import runtime
 from d2s_logging._core.terminal import comparable, diff, highlight, paint, printable
 from d2s_logging._model import summaries
-from d2s_logging._model.events import FINAL_LEVEL, Event
+from d2s_logging._model.events import FINAL_LEVEL, FINDINGS, Event
 from d2s_logging._model.fields import KEYS, Fields, Key, Language
 from d2s_logging._model.records import Record
 
@@ -15,6 +19,8 @@ from d2s_logging._model.records import Record
 _LOOKS: Final[dict[str, tuple[str, str, str]]] = {
     Event.FAILED: ("failed", "red", Key.FUNCTION),
     Event.FALLBACK: ("fallback", "yellow", Key.CALLEE),
+    Event.FROZEN: ("frozen", "red", Key.FUNCTION),
+    Event.EXPORTED: ("exported", "green", Key.FUNCTION),
     Event.DEGRADED: (Event.DEGRADED, "yellow", Key.HOOK),
     Event.DROPPED: (Event.DROPPED, "yellow", Key.DROPPED_SINK),
     Event.SOURCE: ("source", "blue", Key.FUNCTION),
@@ -30,7 +36,14 @@ _LOOKS: Final[dict[str, tuple[str, str, str]]] = {
     Event.TRANSFORMED: ("code", "blue", Key.FUNCTION),
     Event.PROBED: ("probe", "cyan", Key.PROBE_LABEL),
 }
-_FINDINGS: Final = {Event.FAILED, Event.FALLBACK, Event.BREAK, Event.RECOMPILED}
+# A finding is new if it differs from those before it in one of these.
+_IDENTITY: Final = (
+    *(Key.EVENT, Key.REASON, Key.HINT_ID, Key.FUNCTION, Key.DEFINITION_LINE, Key.CALLEE),
+    *(Key.FILE, Key.LINE, Key.HOOK),
+)
+_MOST_LINES: Final = 10  # before a verdict, so that the two fit one screen
+_MOST_GRAVE_LINES: Final = 13  # a failure or a wrong result has a few more
+_MOST_FINDINGS: Final = 20_000
 _INDENT: Final = " " * 4
 _REMEMBERED: Final = 64
 
@@ -38,10 +51,20 @@ _REMEMBERED: Final = 64
 class Console:
     """Keeps each recent conversion's last code, to show the next pass as a diff."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_findings: bool = False) -> None:
         self._shown: dict[str, Fields] = {}
+        self._only_findings = only_findings
+        self._found: set[str] = set()
+        self._lines, self._abridged = 0, False
 
     def render(self, record: Record, fields: Fields, colour: bool) -> str:
+        """A record's lines; none if only findings are shown, and it isn't a new one."""
+        if self._only_findings or runtime.settings.shows_only_findings():
+            return self._finding(record, fields, colour)
+        return self.lines(record, fields, colour)
+
+    def lines(self, record: Record, fields: Fields, colour: bool) -> str:
+        """A record's lines, whatever it is."""
         notes = [
             f"{name}: {_one_line(text)}"
             for name, text in (("earlier", summaries.related(fields)), ("hint", _hint(fields)))
@@ -49,6 +72,42 @@ class Console:
         ]
         body = self._code(fields, colour) + [paint(note, "cyan", colour) for note in notes]
         return "\n".join([_head(record, fields, colour), *(_INDENT + line for line in body)])
+
+    def _finding(self, record: Record, fields: Fields, colour: bool) -> str:
+        """Under `d2s run` a verdict follows with the hints, so the first few get a line each."""
+        event = fields.get(Key.EVENT)
+        if event in (Event.MESSAGE, Event.DROPPED):  # the program's own words, and lost records
+            return self.lines(record, fields, colour) if record.levelno >= logging.WARNING else ""
+        if not self._is_new(fields):
+            return ""
+        if "verdict" not in runtime.settings.defaults:
+            return self.lines(record, fields, colour)
+        is_grave = event in (Event.FAILED, Event.FROZEN, Event.PROBED)
+        if not is_grave and (Key.ROOT_FILE in fields or event == Event.DEGRADED):
+            return ""  # the verdict folds the one under its root, and has a note of the other
+        if self._lines < (_MOST_GRAVE_LINES if is_grave else _MOST_LINES):
+            self._lines += 1
+            return _head(record, fields, colour)
+        if self._abridged:
+            return ""
+        self._abridged = True
+        return paint("d2s ... further findings are left to the closing verdict", "dim", colour)
+
+    def _is_new(self, fields: Fields) -> bool:
+        """Whether it is a finding that hasn't been seen. Of all NaNs, the first is one."""
+        event = fields.get(Key.EVENT)
+        if event == Event.PROBED and fields.get(Key.PROBE_NANS):
+            key = "nan"
+        elif event in FINDINGS or event == Event.DEGRADED:
+            key = repr([fields.get(name) for name in _IDENTITY])
+        else:
+            return False
+        if key in self._found:
+            return False
+        if len(self._found) >= _MOST_FINDINGS:
+            self._found.clear()
+        self._found.add(key)
+        return True
 
     def _code(self, fields: Fields, colour: bool) -> list[str]:
         if Key.CODE not in fields:
@@ -97,14 +156,20 @@ def _place(fields: Fields) -> str:
     event = fields[Key.EVENT]
     if event in (Event.PASS, Event.TRANSFORMED, Event.FINISHED):
         return ""
-    if Key.FILE not in fields or (event not in _FINDINGS and event != Event.SOURCE):
+    if Key.FILE not in fields or (event not in FINDINGS and event != Event.SOURCE):
         return summaries.place(fields)
-    try:
-        here = os.getcwd() + os.sep  # noqa: PTH109
-    except OSError:  # the working directory was deleted
-        here = ""
-    path = str(fields[Key.FILE]).removeprefix(here)
-    return f"{path}:{fields[Key.LINE]}" if Key.LINE in fields else path
+    here = _short(fields, Key.FILE, Key.LINE)
+    others = [
+        ("called from", _short(fields, Key.CALLER_FILE, Key.CALLER_LINE)),
+        ("due to", _short(fields, Key.CAUSE_FILE, Key.CAUSE_LINE)),
+    ]
+    differing = [f"{words} {place}" for words, place in others if place not in ("", here)]
+    return f"{here} ({', '.join(differing)})" if differing else here
+
+
+def _short(fields: Fields, file: str, line: str) -> str:
+    path = short_path(str(fields.get(file, "")))
+    return f"{path}:{fields[line]}" if path and line in fields else path
 
 
 def _detail(fields: Fields) -> str:
@@ -116,13 +181,17 @@ def _detail(fields: Fields) -> str:
         parts.append(f"{after}{fields[Key.PASS_LEVEL]} {fields.get(Key.PASS_NAME, '')}")
     if Key.DROPPED_COUNT in fields:
         parts.append(f"{fields[Key.DROPPED_COUNT]} lost")
+    if Key.UNSEEN in fields:
+        parts.append(f"{fields[Key.UNSEEN]} can't be seen")
     parts += [fields.get(Key.REASON, ""), summaries.cause(fields) or summaries.figures(fields)]
     return ": ".join(filter(None, parts)) + summaries.repeats(fields)
 
 
 def _hint(fields: Fields) -> str:
-    first = fields.get(Key.EVENT) in _FINDINGS and Key.REPEATS not in fields
-    return str(fields.get(Key.HINT, "")) if first else ""
+    if fields.get(Key.EVENT) not in FINDINGS or Key.REPEATS in fields:
+        return ""
+    entry = f" [d2s explain {fields[Key.HINT_ID]}]" if Key.HINT_ID in fields else ""
+    return f"{fields[Key.HINT]}{entry}" if Key.HINT in fields else ""
 
 
 def _one_line(text: object) -> str:

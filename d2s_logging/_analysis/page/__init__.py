@@ -8,7 +8,7 @@ from typing import Final
 import jinja2
 from markupsafe import Markup
 
-from d2s_logging._analysis import phrases, verdict_text
+from d2s_logging._analysis import finding_text, phrases, verdict_text
 from d2s_logging._analysis.archive import Archive
 from d2s_logging._analysis.page import listings
 from d2s_logging._analysis.page.timeline import timeline
@@ -29,7 +29,7 @@ def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> s
         lstrip_blocks=True,
         finalize=_legible,
     )
-    environment.globals.update(phrases=phrases, text=verdict_text, code=listings, setting=setting)
+    environment.globals.update(phrases=phrases, text=verdict_text, finding_text=finding_text, code=listings, setting=setting)
     style, script = (
         resources.files(__name__).joinpath(name).read_text("utf-8")
         for name in ("report.css", "report.js")

@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from typing import Final
 
-from d2s_logging._analysis.findings import moment
+from d2s_logging._analysis.values import moment
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 
