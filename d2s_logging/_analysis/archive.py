@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 from d2s_logging._analysis.calls import DECISIONS, identity
+from d2s_logging._analysis.tally import function_of
 from d2s_logging._analysis.values import typed
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
@@ -95,7 +96,7 @@ class Archive:
             self.with_code.add(run)
         if not isinstance(name, str) or not self.wants(name):
             return
-        function = run, name, fields.get(Key.FILE)
+        function = run, function_of(fields)
         if self._used[function] >= _MOST_OF_ONE_FUNCTION:
             self.overflowed = True
             return

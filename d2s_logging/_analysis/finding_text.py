@@ -45,11 +45,11 @@ def findings(items: list[Finding], run: Run, colour: bool) -> Iterator[str]:
     """Each root in full, with a line for each finding that follows from it."""
     grouped = families(items)
     for root, *others in grouped[:_MOST_FINDINGS]:
-        led_to = [_one_line(other, run, False) for other in others[:_MOST_CONSEQUENCES]]
+        consequences = [_one_line(other, run, False, root) for other in others[:_MOST_CONSEQUENCES]]
         if more := others[_MOST_CONSEQUENCES:]:
-            led_to.append(f"{counted(len(more), 'more finding')}, which --json lists")
+            consequences.append(f"{counted(len(more), 'more finding')}, which --json lists")
         rows = _rows([root, *others], run, root.causes, root.more_causes)
-        yield from _block(root, run, colour, rows + [("led to:", text) for text in led_to])
+        yield from _block(root, run, colour, rows + [("with it:", text) for text in consequences])
     if more_roots := grouped[_MOST_FINDINGS:]:
         yield ""
         yield f"and {counted(sum(map(len, more_roots)), 'more finding')}, which --json lists"
@@ -61,7 +61,7 @@ def fitted(grouped: list[list[Finding]], run: Run, colour: bool, room: int) -> l
     shown = 0
     for root, *others in grouped[:_MOST_IN_FULL]:
         rows = _rows([root, *others], run, root.causes[:1], len(root.causes[1:]) + root.more_causes)
-        block = list(_block(root, run, colour, rows, _led_to(others)))
+        block = list(_block(root, run, colour, rows, _consequences(others)))
         after = min(len(grouped) - shown - 1, 1) * 2
         if shown and len(lines) + len(block) + after > room:
             break
@@ -136,14 +136,16 @@ def _rows(family: list[Finding], run: Run, causes: list[str], more_causes: int) 
     return [(label, text) for label, text in rows if text]
 
 
-def _block(root: Finding, run: Run, colour: bool, rows: Rows, led_to: str = "") -> Iterator[str]:
+def _block(
+    root: Finding, run: Run, colour: bool, rows: Rows, consequences: str = ""
+) -> Iterator[str]:
     yield ""
-    yield heading(root, run, colour) + say(led_to)
+    yield heading(root, run, colour) + say(consequences)
     yield from (f"{paint(f'{label:>9}', 'blue', colour)} {say(text)}" for label, text in rows)
 
 
-def _led_to(others: list[Finding]) -> str:
-    """`; it led to 2 fallbacks (recompile_limit) and 5 recompiles`."""
+def _consequences(others: list[Finding]) -> str:
+    """`; with it, 2 fallbacks (recompile_limit) and 5 recompiles`."""
     parts = []
     for kind, number in Counter(item.kind for item in others).items():
         text = counted(number, kind)
@@ -151,10 +153,12 @@ def _led_to(others: list[Finding]) -> str:
             names = (item.callable or item.function for item in others if item.kind == kind)
             text += f" ({first_few(list(dict.fromkeys(name or '?' for name in names)), 1)})"
         parts.append(text)
-    return f"; it led to {' and '.join(parts)}" if parts else ""
+    return f"; with it, {' and '.join(parts)}" if parts else ""
 
 
-def _one_line(item: Finding, run: Run, colour: bool) -> str:
-    where = place(item.file, item.line)
-    text = (where and f" at {where}") + "".join(f": {cause}" for cause in item.causes[:1])
-    return heading(item, run, colour) + say(text)
+def _one_line(item: Finding, run: Run, colour: bool, root: Finding | None = None) -> str:
+    """Under its root, less what that has said."""
+    where = "" if root and root.place == item.place else place(item.file, item.line)
+    said = root and any(cause in own for cause in root.causes for own in item.causes[:1])
+    cause = "" if said or not item.causes else f": {item.causes[0]}"
+    return heading(item, run, colour) + say((where and f" at {where}") + cause)

@@ -14,6 +14,10 @@ from d2s_logging._model.reasons import Reason
 
 _ORDER: Final = {kind: index for index, kind in enumerate(KINDS.values())}
 _COSTLY: Final = ("fallback", "break", "recompile")  # slow, where the other kinds are wrong
+_MADE_BY: Final[dict[str | None, str]] = {  # a finding of this kind in the same function
+    Reason.GRAPH_TOO_SMALL: "break",
+    Reason.RECOMPILE_LIMIT: "recompile",
+}
 _MOST_CAUSES: Final = 3
 
 
@@ -88,9 +92,12 @@ def _merged(tallies: list[Tally]) -> list[Sighting]:
 def _find_roots(costly: list[Sighting], everything: list[Sighting]) -> None:
     """Give a root to those that only follow from another. A wrong result follows from nothing."""
     at_place: dict[Any, list[Finding]] = defaultdict(list)
+    obstacles: dict[tuple[Any, ...], Finding] = {}
     in_function: dict[tuple[Any, ...], Finding] = {}
     for item in sorted((seen.finding for seen in everything), key=lambda f: f.kind != "break"):
         at_place[item.place].append(item)
+        if item.kind == "break":
+            obstacles.setdefault((item.place or item.id, item.reason), item)
         in_function.setdefault((item.kind, item.function, item.defined_at), item)
     at_place.pop(None, None)
     parents: dict[str, Finding] = {}
@@ -107,10 +114,9 @@ def _find_roots(costly: list[Sighting], everything: list[Sighting]) -> None:
         if item.kind == "recompile":
             candidates += _same_change(seen, leaders)
         else:  # the engine meets one obstacle again from each function that leads to it
-            alike = (o for o in at_place.get(item.place, [])[:9] if o.reason == item.reason)
-            candidates += [next(alike, item)] if item.line else []
-        made_by = {Reason.GRAPH_TOO_SMALL: "break", Reason.RECOMPILE_LIMIT: "recompile"}
-        if maker := in_function.get((made_by.get(item.reason), item.function, item.defined_at)):  # type: ignore[arg-type]
+            candidates.append(obstacles.setdefault((item.place or item.id, item.reason), item))
+        maker = in_function.get((_MADE_BY.get(item.reason), item.function, item.defined_at))
+        if maker and (maker.kind == "break" or maker.recurring):
             candidates.append(maker)
         if parent := next((top(other) for other in candidates if top(other) is not item), None):
             parents[item.id] = parent

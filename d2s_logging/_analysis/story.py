@@ -3,12 +3,13 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Final
+from typing import Any, Final
 
 from d2s_logging._analysis.archive import Archive
 from d2s_logging._analysis.calls import Call, Calls
 from d2s_logging._analysis.findings import Finding, source_lines
 from d2s_logging._analysis.phrases import counted
+from d2s_logging._analysis.tally import function_of
 from d2s_logging._analysis.verdict import Run, setting
 from d2s_logging._core.terminal import comparable
 from d2s_logging._model.events import FINAL_LEVEL, Event
@@ -73,6 +74,7 @@ class Story:
     calls: list[Call] = dataclasses.field(default_factory=list)
     pipelines: list[Pipeline] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
+    definition_line: int | None = None  # `line` is where the logged source starts
 
     @property
     def lines(self) -> range:
@@ -86,21 +88,21 @@ def stories(archive: Archive, run: Run) -> list[Story]:
     """Those of the functions that the archive wants. Functions with findings come first."""
     records = [fields for name in run.ids for fields in archive.records.get(name, [])]
     calls = Calls(fields for name in run.ids for fields in archive.calls.get(name, {}).values())
-    functions: dict[tuple[str, str | None], list[Fields]] = defaultdict(list)
+    functions: dict[tuple[Any, ...], list[Fields]] = defaultdict(list)
     for fields in records:
-        functions[fields[Key.FUNCTION], fields.get(Key.FILE)].append(fields)
+        functions[function_of(fields)].append(fields)
     # Some functions have no records of their own: they were inlined, skipped, or failed at once.
-    defined = {name for name, _ in functions}
+    defined = {key[0] for key in functions}
     others = [(item.function, item.file) for item in run.findings]
     others += [(name, None) for name in calls.by_callee] if archive.name else []
     for name, file in others:
         if name is not None and name not in defined and archive.wants(name):
             defined.add(name)
-            functions[name, file] = []
+            functions[name, file, None] = []
     troubled = {item.function for item in run.findings}
     chosen = sorted(functions, key=lambda key: key[0] not in troubled)[:_MOST_STORIES]
     archive.overflowed |= len(chosen) < len(functions)
-    told = [_story(*key, functions[key], calls) for key in chosen]
+    told = [_story(key, functions[key], calls) for key in chosen]
     has_code = not archive.with_code.isdisjoint(run.ids)
     for key, story in zip(chosen, told, strict=True):
         story.notes = list(_notes(story, functions[key], run, has_code))
@@ -108,13 +110,14 @@ def stories(archive: Archive, run: Run) -> list[Story]:
     return told
 
 
-def _story(name: str, file: str | None, records: list[Fields], calls: Calls) -> Story:
+def _story(key: tuple[Any, ...], records: list[Fields], calls: Calls) -> Story:
+    name, file, first_line = key
     story = Story(name, file, callers=calls.by_callee.get(name, []), calls=calls.tree(name, file))
     placed = (
         fields for event in _AT_DEFINITION for fields in records if fields[Key.EVENT] == event
     )
     first = next(placed, {})
-    story.line = first.get(Key.LINE)
+    story.line, story.definition_line = first.get(Key.LINE), first_line
     story.source = first.get(Key.CODE) if first.get(Key.EVENT) == Event.SOURCE else None
     story.pipelines = _pipelines(records, story.source)
     return story
@@ -130,6 +133,9 @@ def _attach_findings(told: list[Story], findings: list[Finding]) -> None:
     for item in findings:
         named = by_name.get(item.function or "", [])
         owners = [story for story in named if story.file == item.file] or named
+        if item.defined_at:
+            where = item.defined_at.file, item.defined_at.line
+            owners = [s for s in named if (s.file, s.definition_line) == where] or owners
         owners = owners + by_name.get(item.callable or "", [])
         owners += by_line.get((item.file, item.line or 0), [])
         for story in {id(story): story for story in owners}.values():

@@ -6,7 +6,7 @@ from typing import Any, Final
 from d2s_logging._analysis import verdict_text
 from d2s_logging._analysis.findings import KINDS, Finding, Place, engine_of, quote_lines
 from d2s_logging._analysis.phrases import probed
-from d2s_logging._analysis.tally import Export, Sighting, Spent, Tally
+from d2s_logging._analysis.tally import Export, Sighting, Spent, Tally, function_of
 from d2s_logging._analysis.values import LARGEST, moment, typed
 from d2s_logging._analysis.verdict import PHASES, Run, summarise
 from d2s_logging._model.events import Event
@@ -100,7 +100,7 @@ class Analysis:
         return self._names_left >= 0
 
     def _source(self, tally: Tally, fields: Fields) -> None:
-        text, function = fields.get(Key.CODE), _function(fields)
+        text, function = fields.get(Key.CODE), function_of(fields)
         if function not in tally.sourced and len(tally.sourced) < self._room:
             tally.sourced.add(function)
         key = tally.run, fields.get(Key.FILE), fields.get(Key.LINE)
@@ -147,29 +147,28 @@ class Analysis:
     def _ended(self, tally: Tally, fields: Fields) -> Spent:
         get, nested = fields.get, tally.nested_ms
         ms, conversion, repeats = _amount(get(Key.DURATION)), get(Key.CONVERSION), get(Key.REPEATS)
-        own = max(ms - nested.pop(conversion, 0.0), 0.0)
+        spent, own = self._spent(tally, fields), max(ms - nested.pop(conversion, 0.0), 0.0)
         if (parent := get(Key.PARENT)) is not None:
             if len(nested) > self._room:  # parents that a failure left without an end
                 nested.clear()
             nested[parent] = nested.get(parent, 0.0) + ms
         elif tally.entry is None:
-            tally.entry = _function(fields)
+            tally.entry = function_of(fields)
         tally.ms += own
         tally.conversions += _occurrences(fields) if repeats else 1
         for phase in PHASES.keys() & fields.keys():
             tally.phase_ms[phase] = tally.phase_ms.get(phase, 0.0) + _amount(fields[phase])
-        spent = self._spent(tally, fields)
         spent.ms += own
-        finding = spent.recompile if repeats else tally.charged.pop(conversion, None)
-        if finding is not None and finding.kind == "recompile":
+        if repeats and spent.recompile:
+            spent.recompile.ms += ms
+        for finding in tally.charged.pop(conversion, {}).values():
             finding.ms += ms
-            spent.recompile = finding
-        elif finding is not None:
-            finding.ms += own
+            if finding.kind == "recompile":
+                spent.recompile = finding
         return spent
 
     def _spent(self, tally: Tally, fields: Fields) -> Spent:
-        if (spent := tally.functions.get(key := _function(fields))) is None:
+        if (spent := tally.functions.get(key := function_of(fields))) is None:
             spent = Spent()
             if self._has_room(tally):
                 tally.functions[key] = spent
@@ -242,18 +241,10 @@ class Analysis:
         return finding
 
     def _charge(self, tally: Tally, conversion: Any, finding: Finding) -> None:
-        """A conversion's time is the cost of its recompile, or else of its first break."""
+        """A conversion's time is the cost of its recompile, and of its first other finding."""
         if len(tally.charged) > self._room // _NAMES_PER_FINDING:  # those that had already ended
             tally.charged.clear()
-        if finding.kind == "recompile":
-            tally.charged[conversion] = finding
-        elif finding.kind in ("break", "fallback"):
-            tally.charged.setdefault(conversion, finding)
-
-
-def _function(fields: Fields) -> tuple[Any, ...]:
-    get = fields.get
-    return get(Key.FUNCTION), get(Key.DEFINITION_FILE) or get(Key.FILE), get(Key.DEFINITION_LINE)
+        tally.charged.setdefault(conversion, {}).setdefault(finding.kind == "recompile", finding)
 
 
 def _before_nan(tally: Tally) -> str:

@@ -53,6 +53,12 @@ def _change(subject: str, aspect: str | None, before: str | None, after: str | N
     return aspect, before, after, None if shared else subject
 
 
+def function_of(fields: Fields) -> tuple[Any, ...]:
+    """The name, file and first line of a record's function. Older logs don't have that line."""
+    get = fields.get
+    return get(Key.FUNCTION), get(Key.DEFINITION_FILE) or get(Key.FILE), get(Key.DEFINITION_LINE)
+
+
 @dataclasses.dataclass(slots=True)
 class Spent:
     """The conversions of one function."""
@@ -83,10 +89,7 @@ class Export:
 
 @dataclasses.dataclass(slots=True)
 class Tally:
-    """Keys are a record's values as they came, so that the common record costs no checking.
-
-    A function's key is its name, its file, and its first line where the log has that.
-    """
+    """Keys are a record's values as they came, so that the common record costs no checking."""
 
     run: Any
     rank: int | None
@@ -104,7 +107,7 @@ class Tally:
     conversions: int = 0
     operators: int = 0
     nested_ms: dict[Any, float] = dataclasses.field(default_factory=dict)  # by open conversion
-    charged: dict[Any, Finding] = dataclasses.field(default_factory=dict)  # likewise
+    charged: dict[Any, dict[bool, Finding]] = dataclasses.field(default_factory=dict)  # likewise
     entry: tuple[Any, ...] | None = None  # the first function that was converted for itself
     functions: dict[tuple[Any, ...], Spent] = dataclasses.field(default_factory=dict)
     callees: set[Any] = dataclasses.field(default_factory=set)  # the names of converted ones

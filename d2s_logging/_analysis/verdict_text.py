@@ -59,10 +59,13 @@ def about(run: Run) -> str:
 def verdict(run: Run, colour: bool, most_exports: int = 2) -> Iterator[str]:
     """How the run ended, if badly; the counts; and what they leave out."""
     yield from (say(line, "red", colour) for line in bad_ends(run))
-    yield ", ".join(
-        paint(text, STYLES.get(name[:-1], "green"), colour and bool(run.counts[name]))
-        for name, text in count_phrases(known_counts(run)).items()
-    ) or "No conversion failed."
+    yield (
+        ", ".join(
+            paint(text, STYLES.get(name[:-1], "green"), colour and bool(run.counts[name]))
+            for name, text in count_phrases(known_counts(run)).items()
+        )
+        or "No conversion failed."
+    )
     yield from map(say, figures(run))
     yield from (say(exported(export)) for export in run.exports[:most_exports])
     if more := run.exports[most_exports:]:
@@ -113,7 +116,7 @@ def figures(run: Run) -> Iterator[str]:
     if run.counts["graphs"]:
         shares = [f"{function.name} {function.graphs or 'none'}" for function in run.compiled]
         yield f"Graphs: {first_few(shares)}{_operators(run)}"
-    elif run.counts["functions"] == 0 and run.complete:
+    elif run.counts["functions"] == 0 and run.complete and not run.exports:
         yield "Nothing was compiled."
     if time.conversions:
         summed = ", summed over ranks" if run.ranks[1:] else ""
@@ -130,7 +133,7 @@ def figures(run: Run) -> Iterator[str]:
 def exported(export: Export) -> str:
     """`Exported Net.forward to net.pt2 in eval mode: (x: float32[?, 3]) → float32[?, 10]`."""
     parts = [("", export.function or "a model"), ("to ", place(export.path))]
-    parts.append(("in ", export.mode and f"{export.mode} mode" or ""))
+    parts.append(("in ", (export.mode and f"{export.mode} mode") or ""))
     text = " ".join(word + part for word, part in parts if part)
     if export.inputs or export.outputs:
         text += f": ({first_few(export.inputs, 4)}) → {first_few(export.outputs, 4) or '?'}"

@@ -62,7 +62,11 @@ def test_each_engine_s_findings_stand_on_the_user_s_lines(tmp_path, engine, comp
     (run,) = shown(log, "--function", "settle")["runs"]
     (story,) = run["functions"]
     assert (story["line"], story["source"].count("x / 2")) == (3, 1)
-    place = (11, None) if kind == "recompile" else (5, "if x[0] > limit:")
+    place = (
+        (11, f"compiled({engine}.ones([3]), limit)")
+        if kind == "recompile"
+        else (5, "if x[0] > limit:")
+    )
     assert (kind, *place) in [(f["kind"], f["line"], f["line_text"]) for f in story["findings"]]
     d2s("report", log, "-o", tmp_path / "report.html")
     assert f"model.py:{place[0]}</a>" in (tmp_path / "report.html").read_text("utf-8")

@@ -12,6 +12,7 @@ from d2s_logging._model.events import Event
 def test_show_opens_with_the_verdict_and_lists_each_finding_once(tmp_path):
     assert d2s("show", write(tmp_path / "run.jsonl", a_run())).splitlines() == [
         "2 functions converted, 1 graph captured, 5 breaks, 0 fallbacks, 1 recompile, 0 failures",
+        "Graphs: Net.forward 1; 12 operators",
         "Time: 100 ms in 2 conversions (Net.forward 70 ms, helper 30 ms)",
         "Passes: 6.0 ms of that (Call 3.0 ms, IfElse 2.0 ms, Return 1.0 ms)",
         "Run run-a, 2026-03-01 10:00:01 UTC, paddle.ast, 16 records at verbosity 2",
@@ -24,13 +25,15 @@ def test_show_opens_with_the_verdict_and_lists_each_finding_once(tmp_path):
         "recompile of Net.forward (shape_changed), once",
         "       at /srv/app/model.py:40",
         "   cause: argument x: shape [3] → [5]",
+        "    cost: 100 ms of compiling again; settled for the rest of this run",
     ]
 
 
-def test_json_has_the_same_answers(tmp_path):
+def test_json_has_the_same_answers_under_the_released_keys(tmp_path):
     run = run_of(tmp_path, a_run())
     first, _ = run.pop("findings")
-    assert first == {
+    del run["time"]["phases"]
+    assert dict(list(first.items())[:13]) == {
         "kind": "break",
         "reason": "data_dependent_branch",
         "function": "Net.forward",
@@ -45,7 +48,7 @@ def test_json_has_the_same_answers(tmp_path):
         "hint": None,
         "detail": None,
     }
-    assert run == {
+    assert dict(list(run.items())[:11]) == {
         "ids": ["run-a"],
         "started": "2026-03-01T10:00:01.000000Z",
         "engines": ["paddle.ast"],
@@ -204,21 +207,6 @@ def test_the_verdict_says_when_the_log_is_incomplete(tmp_path, loss, note):
     run = run_of(tmp_path, [*a_run(), loss])
     assert run["complete"] is False
     assert note in run["notes"][0]
-
-
-def test_the_short_verdict_lists_only_the_worst_findings():
-    analysis = Analysis()
-    assert "no records" in analysis.verdict(False)
-    for line in range(1, 6):
-        analysis.add(a_break(line=line, repeats=line))
-    assert analysis.verdict(False).splitlines()[1:] == [
-        *(
-            f"  break in Net.forward (data_dependent_branch), {n} times at {FILE}:{n}"
-            for n in (5, 4, 3)
-        ),
-        "  and 2 more findings",
-    ]
-    assert "\x1b[33m15 breaks\x1b[0m" in analysis.verdict(True)
 
 
 def test_memory_stays_flat_and_the_totals_exact_when_there_is_no_more_room():

@@ -29,7 +29,13 @@ def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> s
         lstrip_blocks=True,
         finalize=_legible,
     )
-    environment.globals.update(phrases=phrases, text=verdict_text, finding_text=finding_text, code=listings, setting=setting)
+    environment.globals.update(
+        phrases=phrases,
+        text=verdict_text,
+        finding_text=finding_text,
+        code=listings,
+        setting=setting,
+    )
     style, script = (
         resources.files(__name__).joinpath(name).read_text("utf-8")
         for name in ("report.css", "report.js")
