@@ -75,9 +75,7 @@ def _why_nothing(crashed: bool) -> str:
     if "eager" in launch.flags().get("switches", ()):
         return "Nothing was compiled, as `--eager` asks."
     if not any(package in sys.modules for package in ENGINE_VERSIONS):
-        return (
-            "Nothing was compiled: this process imported no engine that d2s can observe."
-        )
+        return "Nothing was compiled: this process imported no engine that d2s can observe."
     if runtime.settings.verbosity() < 1:
         return "Nothing failed to convert or fell back; `-v 1` also shows what was compiled."
     if crashed:

@@ -96,9 +96,9 @@ def test_consequences_are_folded_under_the_root_that_they_name(tmp_path):
     records = [fallback("outer", 30, 20), fallback("middle", 20, 12), a_break()]
     records += [fallback("orphan", 50, 99), fallback("ping", 60, 61), fallback("pong", 61, 60)]
     assert families(run_of(tmp_path, records)) == [
-        ("Net.forward", ["outer", "middle"]),
         ("orphan", []),
         ("pong", ["ping"]),
+        ("Net.forward", ["outer", "middle"]),
     ]
     assert any("once; with it, 2 fallbacks (outer and 1 more)" in line for line in brief(records))
 

@@ -147,7 +147,7 @@ def test_a_summary_of_repeats_counts_for_all_that_it_stands_for(tmp_path):
     run = run_of(tmp_path, a_run() + summaries)
     assert (run["counts"]["graphs"], run["counts"]["recompiles"]) == (91, 91)
     assert (run["time"]["conversions"], run["time"]["total_ms"]) == (92, 1000)
-    assert run["findings"][1]["causes"] == ["argument x: shape [3] → [5]"]
+    assert run["findings"][0]["causes"] == ["argument x: shape [3] → [5]"]
 
 
 def test_runs_appended_to_one_file_are_kept_apart(tmp_path):
