@@ -84,7 +84,7 @@ def capture(receive: Callable[[Fields], None]) -> Iterator[None]:
     was_active, saved = runtime.active, [dict(layer) for layer in settings.layers]
     runtime.repeats.restart()
     quiet = {"sinks": ()} if settings.sinks() is None else {}
-    runtime.listeners.append(route := Route("capture", _Listener(receive)))
+    runtime.listeners.append(route := listener("capture", receive))
     activate(settings.api, {"verbosity": 2, **quiet})
     try:
         yield
@@ -97,6 +97,11 @@ def capture(receive: Callable[[Fields], None]) -> Iterator[None]:
             settings.update(layer, dict.fromkeys(layer) | values)
         if was_active:
             activate(settings.api, {})
+
+
+def listener(name: str, receive: Callable[[Fields], None]) -> Route:
+    """A route for `runtime.listeners` that gives each record, like a JSON line, to a function."""
+    return Route(name, _Listener(receive))
 
 
 class _Listener(Sink):
@@ -112,8 +117,10 @@ class _Listener(Sink):
 def _wanted_sinks() -> tuple[SinkSpec, ...]:
     specs = settings.sinks()
     if specs is None:
-        specs = (SinkSpec("logging"),) if logger.handlers else (_STDERR,)
-    consoles = [spec for spec in specs if spec.is_console and settings.defaults.get("verdict")]
+        is_silent = runtime.in_notebook and settings.shows_only_findings()
+        specs = (SinkSpec("logging"),) if logger.handlers else () if is_silent else (_STDERR,)
+    ends_with_verdict = settings.defaults.get("verdict") and not runtime.in_notebook
+    consoles = [spec for spec in specs if spec.is_console and ends_with_verdict]
     return specs + tuple(spec._replace(format=_VERDICT, verbosity=None) for spec in consoles[:1])
 
 

@@ -43,9 +43,21 @@ def module_of(path: str) -> str | None:
 
 
 def short_path(path: str) -> str:
-    """From its package, as `transformers/utils.py`, or else from the working directory."""
+    """From its package, as `transformers/utils.py`, or the working directory; or a cell's name."""
+    if cell := _cell_name(path):
+        return cell
     if installed := _INSTALLED.match(path):
         return path[installed.end() :]
     with suppress(OSError):  # the working directory was deleted
         return path.removeprefix(os.getcwd() + os.sep)  # noqa: PTH109
     return path
+
+
+def _cell_name(path: str) -> str | None:
+    """`In[2]`, for the file that IPython keeps a cell in."""
+    find_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    describe = find_shell and getattr(
+        getattr(find_shell(), "compile", None), "format_code_name", None
+    )
+    named = describe and describe(path)
+    return str(named[1]) if named else None

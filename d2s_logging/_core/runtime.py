@@ -45,6 +45,7 @@ class Runtime:
         self.awaited: set[str] = set()  # modules with an import hook, which can't be taken back
         self.open_routes: dict[SinkSpec, Route] = {}
         self.listeners: list[Route] = []  # routes that no setting names, such as a test's
+        self.in_notebook = False  # whether the IPython extension shows verdicts
         self.pass_names: dict[str, None] = {}  # those that ran while the code level was a name
         self.own_run: str | None = None  # the run id, if this process put it in the environment
         self.config_file: str | None = None  # the value of `D2S_CONFIG` that was last read

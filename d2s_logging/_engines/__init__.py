@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-from collections.abc import Mapping
 from typing import Final
 
 from d2s_logging._core.runtime import runtime
@@ -23,16 +22,16 @@ objects that it makes hold the adapter's state, and go when logging stops.
 """
 
 
-def attach(adapters: Mapping[str, tuple[str, str]] = ADAPTERS) -> None:
-    """Watch these engines, now or as soon as each is imported. Doing so twice changes nothing."""
+def attach() -> None:
+    """Watch the engines, now or as soon as each is imported. Doing so twice changes nothing."""
     import wrapt
 
     with runtime.lock:
         runtime.active = True
-        new = [name for name in adapters if name not in {*runtime.awaited, *runtime.adapters}]
+        new = [name for name in ADAPTERS if name not in {*runtime.awaited, *runtime.adapters}]
         runtime.awaited.update(new)
     for trigger in new:
-        install = functools.partial(_install, trigger, *adapters[trigger])
+        install = functools.partial(_install, trigger, *ADAPTERS[trigger])
         wrapt.register_post_import_hook(install, trigger)
 
 

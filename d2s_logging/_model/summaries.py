@@ -36,7 +36,8 @@ def change(fields: Mapping[str, Any]) -> str:
         return f"{subject}: {aspect} changed"
     if before is None or after is None:
         return f"{subject}: {aspect} " + (f"was {before}" if after is None else f"is now {after}")
-    return f"{subject}: {aspect} {before} → {after}"
+    masked = " (`--redact off` shows them)" if "[REDACTED-value" in f"{before}{after}" else ""
+    return f"{subject}: {aspect} {before} → {after}{masked}"
 
 
 def cause(fields: Mapping[str, Any]) -> str:

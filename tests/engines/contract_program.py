@@ -9,10 +9,12 @@ import importlib.util  # malt uses it without importing it
 import json
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 
 import d2s_logging
+from d2s_logging._engines import ADAPTERS
 
 PLANTED = "-".join(["plum", "Otter7", "vex"])
 MODEL = """
@@ -90,7 +92,15 @@ class Malt:
         return compiled(x, note), x  # it has no gradients
 
 
+class Toy(Malt):
+    package = "toy_engine"
+
+    def compile(self, function):
+        return self.module.Compiled(function)
+
+
 ENGINES = {
+    "toy": Toy,
     "paddle.ast": Paddle,
     "paddle.sot": PaddleSot,
     "torch": Torch,
@@ -186,5 +196,6 @@ def main(name):
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, "")
+    sys.path[:0] = ["", str(Path(__file__).with_name("toy"))]
+    ADAPTERS["toy_engine"] = ("toy", "toy_adapter")
     main(sys.argv[1])

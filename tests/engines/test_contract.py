@@ -1,6 +1,5 @@
 """What holds for one engine holds for all. Each engine runs contract_program.py once."""
 
-import contextlib
 import json
 import sys
 from collections import Counter
@@ -14,6 +13,7 @@ pytestmark = pytest.mark.engine
 
 PROGRAM = Path(__file__).with_name("contract_program.py")
 ENGINES = {
+    "toy": "toy",
     "paddle.ast": "paddle.ast",
     "paddle.sot": "paddle.sot",
     "torch": "torch.dynamo",
@@ -24,7 +24,8 @@ ENGINES = {
 
 @pytest.fixture(scope="module", params=ENGINES)
 def run(request, tmp_path_factory):
-    with contextlib.chdir(tmp_path_factory.mktemp("contract")):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("contract"))
         done = command(sys.executable, PROGRAM, request.param, _D2S_STRICT="1")
         logs = {path.stem: read_log(path) for path in Path().glob("*.jsonl")}
     seen = json.loads(done.stdout.splitlines()[-1])

@@ -1,0 +1,90 @@
+"""What a graph holds of the program's state, and the checks on it when the graph is reused."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Final, NamedTuple
+
+from d2s_logging._core.code import Site
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._engines.kit.changes import Change
+from d2s_logging._engines.kit.frozen import state
+from d2s_logging._engines.kit.frozen.state import Steps, Summary
+from d2s_logging._engines.kit.hooks import Trap
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Aspect, Key
+from d2s_logging._model.hints import hint
+from d2s_logging._model.reasons import Reason
+
+_ALWAYS_CHECKED: Final = 16  # calls; after those, the gap is an eighth of the calls so far
+
+
+class Read(NamedTuple):
+    """A piece of state that the trace used."""
+
+    anchor: Callable[[], Any]  # a weak reference to where the steps start
+    steps: Steps
+    subject: str  # as the user would write it
+    site: Site
+    kind: str = "state"  # or "mode", or "hook"
+
+    def summary(self) -> Summary | None:
+        """Of what is there now."""
+        if (start := self.anchor()) is None:
+            return None
+        value = state.follow(start, self.steps)
+        if self.kind == "hook" and (count := state.size(value)) is not None:
+            return Summary(count, str(count))
+        if self.kind == "mode" and type(value) is bool:
+            return Summary(value, "train" if value else "eval")
+        return None if value is state.UNKNOWN else state.summarise(value)
+
+
+class Once(NamedTuple):
+    """Something that the trace did in Python, and the graph doesn't."""
+
+    kind: str
+    name: str
+    site: Site
+    text: str
+
+
+class Snapshot:
+    """Kept with one graph. `hints` has a catalogue id for each kind of `Read` and `Once`."""
+
+    def __init__(
+        self, engine: str, hints: Mapping[str, str], reads: list[Read], effects: list[Once]
+    ) -> None:
+        self._engine, self._hints, self._effects = engine, hints, effects
+        self._held = [(read, summary) for read in reads if (summary := read.summary())]
+        self._calls, self._due = 0, 1
+
+    def reused(self) -> None:
+        """A call was served by the graph, with no new trace. Most such calls cost one addition."""
+        self._calls += 1
+        if self._calls >= self._due:
+            self._due = self._calls + (self._calls // 8 if self._calls > _ALWAYS_CHECKED else 1)
+            with Trap(self._engine, "frozen state", "stale state"):
+                self._check()
+
+    def _check(self) -> None:
+        effects, self._effects = self._effects, []
+        for once in effects:
+            fields = {Key.CALLEE: once.name} if once.kind in ("log", "print") else {}
+            fields |= hint(self._hints.get(once.kind), name=once.name)
+            reporter = Reporter(self._engine, once.site)
+            reporter.report(Event.FROZEN, None, Reason.SIDE_EFFECT_ONCE, once.text, fields)
+        kept = []
+        for read, held in self._held:
+            if (now := read.summary()) is None or now.key == held.key:
+                kept.append((read, held))
+            else:
+                self._report(read, held, now)
+        self._held = kept
+
+    def _report(self, read: Read, held: Summary, now: Summary) -> None:
+        aspect = {"mode": Aspect.MODE, "hook": Aspect.LENGTH}.get(read.kind, Aspect.VALUE)
+        change = Change(read.subject, aspect, held.text, now.text)
+        reporter = Reporter(self._engine, read.site)
+        reporter.hide((*held.strings, *now.strings))
+        fields = change.fields() | hint(self._hints.get(read.kind), name=read.subject.split()[-1])
+        text = "The graph keeps what it read while it was traced, and this call reused the graph"
+        reporter.report(Event.FROZEN, None, Reason.STATE_STALE, text, fields)
