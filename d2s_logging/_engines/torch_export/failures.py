@@ -1,0 +1,155 @@
+"""Why an export raised, at which of the user's lines, and what to change."""
+
+import linecache
+import re
+import traceback
+from collections.abc import Iterator
+from typing import Any, Final, NamedTuple
+
+from d2s_logging._core.code import Site
+from d2s_logging._core.context import safe_str
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._engines.kit.held import strings_held
+from d2s_logging._engines.kit.places import as_written, user_stack
+from d2s_logging._engines.kit.rules import Rule, diagnose
+from d2s_logging._engines.torch_export.state import Export, made_at, named
+from d2s_logging._model import hints
+from d2s_logging._model.fields import Fields, Key, Placement
+from d2s_logging._model.reasons import Reason
+
+_BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
+_SIZE, _CALL = Reason.SHAPE_FROZEN, Reason.UNSUPPORTED_CALL
+
+_TRUTH: Final = r"expression (Eq\(u\d+, 1\)|Ne\(z?uf?\d+, 0(\.0)?\)) \(.*symbols: none"
+_CONDITION: Final = rf"{_TRUTH}|^Data-dependent (branch|assert)"
+_FIXED: Final = r"specialized it to be a constant|inferred to be a constant"
+_ONE: Final = rf"({_FIXED}) \([01]\)(?s:.*)\nat the call$"
+_UNKNOWN_TYPE: Final = (
+    r"Found <class '[\w.<>]*?(?P<name>\w+)'> in output"
+    r"|unrecognized type \w+\((?P<strict>\w+)\) at output"
+    r"|(?:input type|inputs with type) `?<class '[\w.<>]*?(?P<given>\w+)'>"
+)
+
+# `line` is searched for in the user's line and the one after it.
+_RULES: Final = (
+    Rule(_CONDITION, _BRANCH, "torch-export-check", r"^assert |^if .*:\s*raise "),
+    Rule(_CONDITION, _BRANCH, "torch-export-branch", r"^(el)?if "),
+    Rule(_CONDITION, _BRANCH, "torch-export-while", r"^while "),
+    Rule(_CONDITION, _BRANCH),
+    Rule(r"expression zuf\d+ ", _VALUE, "torch-export-float", r"^.*\bfloat\("),
+    Rule(r"expression zuf\d+ |extract specialized integer from data-dependent", _VALUE),
+    Rule(r"Could not guard on data-dependent", _BRANCH),
+    Rule(r"\.numpy\(\) is not supported for tensor subclasses", _VALUE, "torch-export-numpy"),
+    Rule(_ONE, _SIZE, "torch-export-size-one"),
+    Rule(rf"({_FIXED})(?s:.*)\nnon-strict$", _SIZE, "torch-export-len", r"^.*\blen\((?P<name>\w+)\)"),
+    Rule(_FIXED, _SIZE, "torch-export-fixed-size", r"^.*\.(view|reshape)\([(\[]?\d"),
+    Rule(r"^[^\n]*must always be equal", _SIZE, "torch-export-same-dim"),
+    Rule(r"Constraints violated|Specializations unexpectedly required", _SIZE),
+    Rule(r"\.Dynamic\w*Cache'> in output|\(Dynamic\w*Cache\) at output", _CALL, "torch-export-cache"),
+    Rule(r"Expecting `args` to be a tuple.*Tensor'>", Reason.OTHER, "torch-export-tuple"),
+    Rule(_UNKNOWN_TYPE, _CALL),
+    Rule(r"No ONNX function found|no fake impl registered", _CALL),
+    Rule(
+        r"must have same reduction dim|size of tensor a|is invalid for input of size|broadcast"
+        r"|[Dd]imension out of range|Sizes of tensors must match|[Ee]xpected .*(dtype|channels)",
+        Reason.INVALID_OPERAND,
+    ),
+)
+_VIOLATION: Final = re.compile(r"^  - (.+?)(?:\. If you're using .*)?$", re.MULTILINE)
+_SUGGESTED: Final = re.compile(r"^Suggested fixes:\n((?:  .+\n?)+)", re.MULTILINE)
+_CHECKS: Final = re.compile(r"^  \d\. (torch\._check.+)", re.MULTILINE)
+
+
+class Failure(NamedTuple):
+    """An error, with all that is needed to report it now or after other attempts."""
+
+    error: BaseException
+    site: Site
+    reason: Reason
+    fields: Fields
+    stack: list[Site]
+
+    def report(self, into: Reporter) -> None:
+        """As the error that the exporter raised."""
+        into.failed(self.error, self.site, self.reason, self.fields, self.stack)
+
+
+def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure:
+    """Explain an error that `torch.export.export` is raising."""
+    from d2s_logging._engines.dynamo.failures import cause_of
+
+    export.hide(strings_held(error, as_written))
+    message, cause = safe_str(error), cause_of(error)
+    traced = [(at.filename, at.lineno, at.name) for at in getattr(error, "real_stack", None) or ()]
+    stack = export.sizes.blame(message) or user_stack(error) + named(traced, export.codes)
+    site = stack[-1] if stack else export.site.called_from(export.call)
+    violation = _VIOLATION.search(message) if "unexpectedly" in message or "violated" in message else None
+    summary = violation[1] if violation else cause.summary
+    where = "at the call" if not stack else "strict" if strict else "non-strict"
+    words = f"{summary}\n{message}\n{where}"
+    reason, hint = diagnose(_RULES, words, _statement(site) if stack else "", cause.reason)
+    if reason is _SIZE and hint.get(Key.HINT_ID) == "torch-export-size-one":
+        summary = "A size that was declared dynamic is 0 or 1 in the example, so torch fixed it"
+    elif re.search(_TRUTH, summary):
+        summary = f"A condition needs a tensor's value, which an export doesn't have: {summary}"
+    advice = cause.fields if Key.HINT_REFERENCE in cause.fields else {}
+    hint = hint or _dataclass_hint(error, message) or _suggestion(message) or advice
+    return Failure(error, site, reason, hint | {Key.REASON_TEXT: summary}, stack)
+
+
+def after_tracing(into: Reporter, error: BaseException, stage: str, call: Site) -> Failure:
+    """Explain an error in lowering or saving a program, at the operator that was being handled."""
+    *_, root = chain = list(_causes(error))
+    codes = into.codes if isinstance(into, Export) else ()
+    stack = next(filter(None, (made_at(node, codes) for node in _nodes(chain))), [])
+    summary = safe_str(root).strip().partition("\n")[0]
+    reason, _ = diagnose(_RULES, summary)
+    fields = {Key.REASON_TEXT: f"{type(root).__name__}: {summary}", Key.STAGE: stage}
+    fields[Key.PLACED_AT] = Placement.OPERATOR if stack else Placement.CALL
+    return Failure(root, stack[-1] if stack else into.site.called_from(call), reason, fields, stack)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(100):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__
+
+
+def _frames_values(errors: list[BaseException]) -> Iterator[tuple[str, Any]]:
+    """The local variables of torch's frames that these errors passed, innermost first."""
+    for error in reversed(errors):
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if str(frame.f_globals.get("__name__")).startswith("torch."):
+                yield from list(frame.f_locals.items())
+
+
+def _nodes(errors: list[BaseException]) -> Iterator[Any]:
+    from torch.fx import Node
+
+    return (value for name, value in _frames_values(errors) if name == "node" and type(value) is Node)
+
+
+def _statement(site: Site) -> str:
+    lines = (linecache.getline(site.path or "", (site.line or 0) + step) for step in (0, 1))
+    return "\n".join(line.partition("  #")[0].strip() for line in lines)
+
+
+def _dataclass_hint(error: BaseException, message: str) -> Fields:
+    """torch names a type that it can't look inside. Only for a dataclass is the fix one call."""
+    found = re.search(_UNKNOWN_TYPE, message)
+    name = found and next(filter(None, found.groups()))
+    kinds = [kind for kind in type.__subclasses__(object) if kind.__name__ == name] if name else []
+    if kinds and all("__dataclass_fields__" in vars(kind) for kind in kinds):
+        return hints.hint("torch-export-dataclass", name=name)
+    return {}
+
+
+def _suggestion(message: str) -> Fields:
+    if fixes := _SUGGESTED.search(message):
+        declared = "; ".join(line.strip() for line in fixes[1].splitlines())
+        return hints.engine_advice("torch", f"In dynamic_shapes, declare {declared}")
+    if checks := _CHECKS.findall(message):
+        return hints.engine_advice("torch", f"Before this line, add {' or '.join(checks)}")
+    return {}

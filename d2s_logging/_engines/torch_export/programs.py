@@ -1,0 +1,205 @@
+"""An exported program's life: traced, perhaps lowered or translated to ONNX, and saved."""
+
+import contextlib
+import os
+import sys
+import weakref
+from typing import Any, Final, NamedTuple
+
+from d2s_logging._core.code import Site, code_of, name_of, site_of
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._core.runtime import wanted
+from d2s_logging._engines.kit.changes import strings_in
+from d2s_logging._engines.kit.held import attribute_strings
+from d2s_logging._engines.kit.hooks import Hook, Watch, observe
+from d2s_logging._engines.kit.places import caller, frames, is_user_file
+from d2s_logging._engines.torch_export import failures, specs
+from d2s_logging._engines.torch_export.state import ENGINE, Export, running
+from d2s_logging._engines.torch_export.training import report_training_mode
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Fields, Key, Language, Stage
+from d2s_logging._model.reasons import Reason
+
+_DYNAMO, _EXPORTED = (1, "dynamo_graph"), (2, "exported_graph")
+_DECOMPOSED: Final = (3, "decomposed_graph")
+_TRACE, _ONNX = "torch.export._trace", "torch.onnx._internal.exporter"
+
+
+class _Known(NamedTuple):
+    """What a program doesn't say of itself."""
+
+    site: Site
+    parameters: tuple[str, ...] = ()  # of `forward`
+    mode: str | None = None
+
+
+class Programs:
+    def __init__(self) -> None:
+        self._known: weakref.WeakKeyDictionary[Any, _Known] = weakref.WeakKeyDictionary()
+
+    def hooks(self) -> list[Hook]:
+        lower = "torch.export.exported_program:_decompose_exported_program"
+        hooks = [
+            observe(f"{_TRACE}:_export", self._traced, shows="exports"),
+            observe(f"{_TRACE}:_export_to_torch_ir", _captured, shows="a strict export's graph"),
+            observe("torch.export._draft_export:draft_export", self._tried, shows="draft exports"),
+            observe(lower, self._lowered, shows="decomposed graphs"),
+            observe(f"{_ONNX}._core:export", self._tried, shows="ONNX exports"),
+            observe(f"{_ONNX}._onnx_program:ONNXProgram.save", self._onnx_saved, shows="ONNX files"),
+        ]
+        if "package_pt2" in sys.modules["torch.export"].save.__code__.co_names:
+            package = "torch.export.pt2_archive._package:package_pt2"
+            return [*hooks, observe(package, self._packaged, shows="saved programs")]
+        return [*hooks, observe("torch.export:save", self._saved, shows="saved programs")]
+
+    def _traced(self, model: Any, *args: object, strict: bool = True, **kwargs: object) -> Watch:
+        """One attempt. It is the whole export, unless an exporter that can try again is running."""
+        outer = running()
+        known = self._describe(model)
+        export = outer if outer and not outer.tracing else Export(known.site)
+        with contextlib.nullcontext() if export is outer else export:
+            export.hide(strings_in([*args[:2], kwargs.get("args"), kwargs.get("kwargs")], 6))
+            for layer in model.modules():
+                if not type(layer).__module__.startswith("torch."):
+                    export.hide(attribute_strings(layer))
+            if code := code_of(type(model).forward):
+                export.meet(code)
+            export.sizes.clear()
+            with contextlib.closing(export.watch_tracing()):
+                export.tracing = True
+                program, error = yield
+                export.tracing = False
+            if error is not None:
+                export.failures.append(failures.while_tracing(export, error, strict))
+            else:
+                self._known[program], export.program = known, program
+                self._report_graph(export, program, _EXPORTED)
+                if known.mode == "train":
+                    report_training_mode(export, program)
+            if export is not outer:
+                self._conclude(export, error)
+
+    def _tried(self, model: Any, *args: object, **kwargs: object) -> Watch:
+        """An exporter that goes on after an error: in the other mode, or with fewer dynamic sizes."""
+        with Export(self._describe(model).site) as export:
+            if type(model).__name__ == "ExportedProgram":
+                export.program = model
+            result, error = yield
+            if error is None and export.program is not None:
+                self._known[result] = self._describe(export.program)
+            self._conclude(export, error)
+
+    def _conclude(self, export: Export, error: BaseException | None) -> None:
+        attempts, program = export.failures, export.program
+        export.failures, export.program = [], None
+        export.sizes.clear()
+        if attempts and program is None:
+            attempts[0].report(export)
+            return
+        for attempt in attempts[:1]:
+            _report_retry(export, attempt)
+        if error is not None:
+            failures.after_tracing(export, error, Stage.SAVE, export.call).report(export)
+            return
+        if program is not None and wanted(Event.GRAPH):
+            export.report(Event.GRAPH, fields={Key.OP_COUNT: len(specs.operators(program))})
+        if program is not None:
+            export.final(lambda: specs.graph_text(program, self._labels(program)), Language.GRAPH)
+            if not _will_be_saved():
+                self._report_exported(export, program, export.call)
+        export.finished()
+
+    def _lowered(self, program: Any, *args: object, **kwargs: object) -> Watch:
+        lowered, error = yield
+        known, export = self._describe(program), running()
+        if error is None:
+            self._known[lowered] = known
+            if export:
+                self._report_graph(export, lowered, _DECOMPOSED)
+        elif not export:
+            into = Reporter(ENGINE, known.site)
+            failures.after_tracing(into, error, Stage.COMPILE, caller()).report(into)
+
+    def _packaged(self, file: object, *, exported_programs: Any = None, **kwargs: object) -> Watch:
+        programs = exported_programs if type(exported_programs) is dict else {"": exported_programs}
+        if (program := next(iter(programs.values()), None)) is not None:
+            yield from self._saved(program, file)
+
+    def _onnx_saved(self, onnx: Any, destination: object, *args: object, **kwargs: object) -> Watch:
+        if onnx.exported_program is not None:
+            yield from self._saved(onnx.exported_program, destination)
+
+    def _saved(self, ep: Any, f: object, *args: object, **kwargs: object) -> Watch:
+        _, error = yield
+        into = Reporter(ENGINE, self._describe(ep).site)
+        if error is None:
+            self._report_exported(into, ep, caller(), _path(f))
+        else:
+            failures.after_tracing(into, error, Stage.SAVE, caller()).report(into)
+
+    def _report_graph(self, export: Export, program: Any, stage: tuple[int, str]) -> None:
+        def text() -> str:
+            return specs.graph_text(program, self._labels(program))
+
+        export.passes.done(*stage, text)
+        export.dumped(text, stage[1])
+
+    def _report_exported(
+        self, into: Reporter, program: Any, call: Site, path: str | None = None
+    ) -> None:
+        if wanted(Event.EXPORTED):
+            known: Fields = {Key.EXPORT_PATH: path, Key.EXPORT_MODE: self._describe(program).mode}
+            fields = specs.spec_fields(program, self._labels(program))
+            fields |= {key: value for key, value in known.items() if value}
+            into.report(Event.EXPORTED, into.site.called_from(call), fields=fields)
+
+    def _labels(self, program: Any) -> dict[str, str]:
+        return specs.input_labels(program, self._describe(program).parameters)
+
+    def _describe(self, model: Any) -> _Known:
+        """Of a module or a program. One that was loaded has no name but its class's."""
+        if not isinstance(model, sys.modules["torch"].nn.Module):
+            known = self._known.get(model) if type(model).__name__ == "ExportedProgram" else None
+            return known or _Known(Site(name_of(model)).called_from(caller()))
+        code = code_of(type(model).forward)
+        name = f"{name_of(model)}.forward"
+        written = code and is_user_file(code.co_filename)
+        site = site_of(code) if code and written else Site(name).called_from(caller())
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+        return _Known(site, parameters, "train" if model.training else "eval")
+
+
+def _captured(*args: object, **kwargs: object) -> Watch:
+    from d2s_logging._engines.dynamo.stages import _text
+
+    graph, error = yield
+    if error is None and (export := running()):
+        export.passes.done(*_DYNAMO, lambda: _text(graph))
+        export.dumped(lambda: _text(graph), _DYNAMO[1])
+
+
+def _report_retry(export: Export, attempt: failures.Failure) -> None:
+    """An error that the exporter went on from, which its user may never see."""
+    cause = attempt.fields[Key.REASON_TEXT]
+    if attempt.reason is Reason.SHAPE_FROZEN:
+        event, reason = Event.FROZEN, Reason.SPEC_IGNORED
+        text = f"Exported with narrower sizes than were declared: {cause}"
+    else:
+        event, reason = Event.FALLBACK, attempt.reason
+        text = f"Exported in strict mode, after the default one raised: {cause}"
+    fields = attempt.fields | {Key.REASON_TEXT: text}
+    export.report(event, attempt.site, reason, fields=fields, stack=attempt.stack)
+
+
+def _will_be_saved() -> bool:
+    """Whether `torch.onnx.export` was given a path. Its one record then comes with the file."""
+    calls = (frame for frame in frames() if frame.f_code.co_name == "export_compat")
+    return any(_path(frame.f_locals.get("f")) for frame in calls)
+
+
+def _path(file: object) -> str | None:
+    """A path of a class of the user's own would run their code."""
+    if type(file) is str or type(file).__module__.startswith("pathlib"):
+        return os.fspath(file)  # type: ignore[call-overload, no-any-return]
+    name = getattr(file, "name", None) if type(file).__module__ == "_io" else None
+    return name if type(name) is str else None

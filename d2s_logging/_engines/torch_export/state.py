@@ -1,0 +1,123 @@
+"""The export that is running, and where the user's code is in it."""
+
+import re
+import sys
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any, Final
+
+from d2s_logging._core.code import Site, name_of, site_of
+from d2s_logging._core.conversion import Conversion, current
+from d2s_logging._engines.kit.hooks import Attachment, Hook, Watch, observe
+from d2s_logging._engines.kit.passes import Passes
+from d2s_logging._engines.kit.places import caller, frames, is_user_file, report_source
+from d2s_logging._engines.torch_export.sizes import SizeGuards
+from d2s_logging._model.fields import Language
+
+ENGINE: Final = "torch.export"
+
+_FRAME: Final = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)', re.MULTILINE)
+_COMPREHENSIONS: Final = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+_SHAPES: Final = "torch.fx.experimental.symbolic_shapes"
+
+
+class Export(Conversion):
+    """One call of an exporter. Those that can try again, as ONNX's does, hold every attempt."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(ENGINE, site)
+        self.call = caller()
+        self.passes = Passes(self, Language.GRAPH, snapshot=None)
+        self.codes: set[CodeType] = set()  # the user's functions that made an operator
+        self.sizes = SizeGuards()
+        self.tracing = False
+        self.failures: list[Any] = []  # a `Failure` for each attempt that raised
+        self.program: Any = None
+        self._calls: set[tuple[CodeType, int, CodeType]] = set()
+
+    def watch_tracing(self) -> Attachment:
+        """Hook two paths that `torch.compile` shares, until the caller closes the result.
+
+        Neither function records the stack, so our frame gets into no graph and no message.
+        """
+        attachment = Attachment(ENGINE)
+        attachment.install(self._hooks())
+        return attachment
+
+    def meet(self, code: CodeType) -> None:
+        """Report the source of one of the user's functions, once."""
+        if code not in self.codes and is_user_file(code.co_filename):
+            self.codes.add(code)
+            report_source(self, code)
+
+    def _hooks(self) -> list[Hook]:
+        def is_mine() -> bool:
+            return current(ENGINE) is self
+
+        return [
+            observe("torch.fx.graph:Graph.create_node", self._node, is_mine, "callees"),
+            observe(f"{_SHAPES}:ShapeEnv._check_frozen", self._guard, is_mine, "sizes' lines"),
+        ]
+
+    def _node(self, *args: object, **kwargs: object) -> Watch:
+        stack = traced_stack()
+        for (above, line), (code, _) in zip(stack, stack[1:], strict=False):  # noqa: RUF007
+            if (above, line, code) not in self._calls:
+                self._calls.add((above, line, code))
+                self.converted(name_of(code), site_of(above, line))
+        for code, _ in stack:
+            self.meet(code)
+        return
+        yield
+
+    def _guard(self, shapes: Any, expression: Any, value: Any) -> Watch:
+        self.sizes.add(shapes, expression, value, [site_of(*step) for step in traced_stack()])
+        return
+        yield
+
+
+def running() -> Export | None:
+    conversion = current(ENGINE)
+    return conversion if isinstance(conversion, Export) else None
+
+
+def traced_stack() -> list[tuple[CodeType, int]]:
+    """The user's lines that the export has reached, outermost first: run, or traced by Dynamo."""
+    steps = []
+    dynamo = sys.modules.get("torch._dynamo.symbolic_convert")
+    root = getattr(dynamo.tls, "current_tx", None) if dynamo else None
+    tracer = root.output.current_tx if root else None
+    while tracer is not None:
+        steps.append((tracer.f_code, tracer.lineno))
+        tracer = getattr(tracer, "parent", None)
+    for frame in frames():
+        code = frame.f_code
+        if code.co_name == "_export" and frame.f_globals["__name__"] == "torch.export._trace":
+            break
+        steps.append((code, frame.f_lineno))
+    return [
+        (code, line)
+        for code, line in reversed(steps)
+        if is_user_file(code.co_filename) and code.co_name not in _COMPREHENSIONS
+    ]
+
+
+def made_at(node: Any, codes: Iterable[CodeType] = ()) -> list[Site]:
+    """The user's lines that made one of a graph's operators, outermost first."""
+    found = _FRAME.findall(node.meta.get("stack_trace") or "")
+    return named(((path, int(line), name) for path, line, name in found), codes)
+
+
+def named(entries: Iterable[tuple[str, int, str]], codes: Iterable[CodeType]) -> list[Site]:
+    """The user's lines in one of torch's stacks, which has bare names such as `forward`."""
+    sites = []
+    for path, line, name in entries:
+        if is_user_file(path) and name not in _COMPREHENSIONS:
+            above = [
+                code
+                for code in codes
+                if (code.co_filename, code.co_name) == (path, name) and code.co_firstlineno <= line
+            ]
+            code = max(above, key=lambda code: code.co_firstlineno, default=None)
+            sites.append(site_of(code, line) if code else Site(name, path, line))
+    return sites
