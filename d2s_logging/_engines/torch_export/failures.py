@@ -41,11 +41,15 @@ _RULES: Final = (
     Rule(r"Could not guard on data-dependent", _BRANCH),
     Rule(r"\.numpy\(\) is not supported for tensor subclasses", _VALUE, "torch-export-numpy"),
     Rule(_ONE, _SIZE, "torch-export-size-one"),
-    Rule(rf"({_FIXED})(?s:.*)\nnon-strict$", _SIZE, "torch-export-len", r"^.*\blen\((?P<name>\w+)\)"),
+    Rule(
+        rf"({_FIXED})(?s:.*)\nnon-strict$", _SIZE, "torch-export-len", r"^.*\blen\((?P<name>\w+)\)"
+    ),
     Rule(_FIXED, _SIZE, "torch-export-fixed-size", r"^.*\.(view|reshape)\([(\[]?\d"),
     Rule(r"^[^\n]*must always be equal", _SIZE, "torch-export-same-dim"),
     Rule(r"Constraints violated|Specializations unexpectedly required", _SIZE),
-    Rule(r"\.Dynamic\w*Cache'> in output|\(Dynamic\w*Cache\) at output", _CALL, "torch-export-cache"),
+    Rule(
+        r"\.Dynamic\w*Cache'> in output|\(Dynamic\w*Cache\) at output", _CALL, "torch-export-cache"
+    ),
     Rule(r"Expecting `args` to be a tuple.*Tensor'>", Reason.OTHER, "torch-export-tuple"),
     Rule(_UNKNOWN_TYPE, _CALL),
     Rule(r"No ONNX function found|no fake impl registered", _CALL),
@@ -83,7 +87,9 @@ def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure
     traced = [(at.filename, at.lineno, at.name) for at in getattr(error, "real_stack", None) or ()]
     stack = export.sizes.blame(message) or user_stack(error) + named(traced, export.codes)
     site = stack[-1] if stack else export.site.called_from(export.call)
-    violation = _VIOLATION.search(message) if "unexpectedly" in message or "violated" in message else None
+    violation = (
+        _VIOLATION.search(message) if "unexpectedly" in message or "violated" in message else None
+    )
     summary = violation[1] if violation else cause.summary
     where = "at the call" if not stack else "strict" if strict else "non-strict"
     words = f"{summary}\n{message}\n{where}"
@@ -128,7 +134,9 @@ def _frames_values(errors: list[BaseException]) -> Iterator[tuple[str, Any]]:
 def _nodes(errors: list[BaseException]) -> Iterator[Any]:
     from torch.fx import Node
 
-    return (value for name, value in _frames_values(errors) if name == "node" and type(value) is Node)
+    return (
+        value for name, value in _frames_values(errors) if name == "node" and type(value) is Node
+    )
 
 
 def _statement(site: Site) -> str:

@@ -45,24 +45,28 @@ class Programs:
             observe("torch.export._draft_export:draft_export", self._tried, shows="draft exports"),
             observe(lower, self._lowered, shows="decomposed graphs"),
             observe(f"{_ONNX}._core:export", self._tried, shows="ONNX exports"),
-            observe(f"{_ONNX}._onnx_program:ONNXProgram.save", self._onnx_saved, shows="ONNX files"),
+            observe(
+                f"{_ONNX}._onnx_program:ONNXProgram.save", self._onnx_saved, shows="ONNX files"
+            ),
         ]
         if "package_pt2" in sys.modules["torch.export"].save.__code__.co_names:
             package = "torch.export.pt2_archive._package:package_pt2"
             return [*hooks, observe(package, self._packaged, shows="saved programs")]
         return [*hooks, observe("torch.export:save", self._saved, shows="saved programs")]
 
-    def _traced(self, model: Any, *args: object, strict: bool = True, **kwargs: object) -> Watch:
+    def _traced(
+        self, mod: Any, args: Any, kwargs: Any = None, *more: Any, strict: bool = True, **rest: Any
+    ) -> Watch:
         """One attempt. It is the whole export, unless an exporter that can try again is running."""
-        outer = running()
-        known = self._describe(model)
+        outer, known = running(), self._describe(mod)
         export = outer if outer and not outer.tracing else Export(known.site)
         with contextlib.nullcontext() if export is outer else export:
-            export.hide(strings_in([*args[:2], kwargs.get("args"), kwargs.get("kwargs")], 6))
-            for layer in model.modules():
-                if not type(layer).__module__.startswith("torch."):
-                    export.hide(attribute_strings(layer))
-            if code := code_of(type(model).forward):
+            keywords = dict(kwargs) if type(kwargs) is dict else {}
+            declared = [keywords.pop(name, None) for name in known.parameters]
+            export.hide(strings_in([args, declared, keywords], 6))
+            for layer in mod.modules():
+                export.hide(attribute_strings(layer))
+            if code := code_of(type(mod).forward):
                 export.meet(code)
             export.sizes.clear()
             with contextlib.closing(export.watch_tracing()):

@@ -42,10 +42,16 @@ def graph_text(program: Any, labels: dict[str, str]) -> str:
     names = {node: f"input_{n}" for n, (node, label) in enumerate(labels.items()) if "…" in label}
     text = _text(program.graph_module)
     lines = (line.partition("# File: ") for line in text.split("\n"))
-    return "\n".join(
-        re.sub(r"(?<![\w.])\w+", lambda word: names.get(word[0], word[0]), code) + mark + comment
-        for code, mark, comment in lines
-    ) if names else text
+    return (
+        "\n".join(
+            re.sub(r"(?<![\w.])\w+", lambda word: names.get(word[0], word[0]), code)
+            + mark
+            + comment
+            for code, mark, comment in lines
+        )
+        if names
+        else text
+    )
 
 
 def operators(program: Any) -> list[Any]:

@@ -32,7 +32,9 @@ def _effect(node: Any) -> str | None:
     schema = getattr(node.target, "_schema", None)
     if schema is None:
         return None
-    given = dict(zip((a.name for a in schema.arguments), node.args, strict=False)) | dict(node.kwargs)
+    given = dict(zip((a.name for a in schema.arguments), node.args, strict=False)) | dict(
+        node.kwargs
+    )
     training = given.get("train", given.get("training"))
     if "batch_norm" in schema.name:
         return _NORM if training is True and given.get("running_mean") is not None else None
