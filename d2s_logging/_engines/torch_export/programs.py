@@ -84,7 +84,7 @@ class Programs:
                 self._conclude(export, error)
 
     def _tried(self, model: Any, *args: object, **kwargs: object) -> Watch:
-        """An exporter that goes on after an error: in the other mode, or with fewer dynamic sizes."""
+        """An exporter that goes on after an error: in the other mode, or with narrower sizes."""
         with Export(self._describe(model).site) as export:
             if type(model).__name__ == "ExportedProgram":
                 export.program = model

@@ -135,7 +135,7 @@ def needs_an_even_size(self, x):
 )
 def test_a_failure_is_told_once_at_its_line(torch, records, forward, strict):
     free = [batch(torch, max=64)] if "size" in forward.__name__ else None
-    with pytest.raises(Exception):  # noqa: B017, PT011
+    with pytest.raises(Exception):  # noqa: B017
         torch.export.export(
             module(torch, forward), (torch.ones(4, 3),), dynamic_shapes=free, strict=strict
         )
@@ -176,7 +176,7 @@ def test_a_cond_inside_an_export_is_no_conversion_of_its_own(torch, records):
     def forward(self, x):
         return torch.cond(x.sum() > 0, lambda x: x.sum(), lambda x: x.long(), (x,))
 
-    with pytest.raises(Exception):  # noqa: B017, PT011
+    with pytest.raises(Exception):  # noqa: B017
         torch.export.export(module(torch, forward), (torch.ones(2),))
     [record] = findings(records)
     assert (record["d2s.engine"], record["d2s.reason.kind"]) == ("torch.export", "branch_mismatch")
