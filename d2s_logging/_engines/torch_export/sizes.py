@@ -1,6 +1,7 @@
 """Which of the user's lines fixed or limited a size that was declared dynamic."""
 
 import re
+import sys
 from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.code import Site
@@ -23,8 +24,7 @@ class SizeGuards:
 
     def add(self, shapes: Any, expression: Any, value: Any, stack: list[Site]) -> None:
         """torch is about to assume that `expression` has this `value`."""
-        import sympy
-
+        sympy = sys.modules["sympy"]
         if value is sympy.true or value is sympy.false:
             condition = expression if value else sympy.Not(expression)
         else:
@@ -60,8 +60,11 @@ def _quoted(shapes: Any, guards: list[_Guard], message: str) -> _Guard | None:
 
     quoted, sources = _GENERATED.findall(message), shapes.var_to_sources
     printer = ShapeGuardPythonPrinter(sources, _name, sources)
-    printable = (guard for guard in guards if guard.condition.free_symbols <= sources.keys())
-    return next((g for g in printable if quoted and printer.doprint(g.condition) in quoted), None)
+    for guard in guards if quoted else ():
+        is_printable = guard.condition.free_symbols <= sources.keys()
+        if is_printable and printer.doprint(guard.condition) in quoted:
+            return guard
+    return None
 
 
 def _narrowing(shapes: Any, guards: list[_Guard], sizes: set[Any]) -> _Guard | None:
