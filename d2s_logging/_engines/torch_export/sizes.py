@@ -60,9 +60,9 @@ def _quoted(shapes: Any, guards: list[_Guard], message: str) -> _Guard | None:
 
     quoted, sources = _GENERATED.findall(message), shapes.var_to_sources
     printer = ShapeGuardPythonPrinter(sources, _name, sources)
-    for guard in guards if quoted else ():
-        is_printable = guard.condition.free_symbols <= sources.keys()
-        if is_printable and printer.doprint(guard.condition) in quoted:
+    for guard in guards:
+        is_printable = guard.condition.free_symbols <= set(sources)
+        if quoted and is_printable and printer.doprint(guard.condition) in quoted:
             return guard
     return None
 
