@@ -70,7 +70,7 @@ def _quoted(shapes: Any, guards: list[_Guard], message: str) -> _Guard | None:
 def _narrowing(shapes: Any, guards: list[_Guard], sizes: set[Any]) -> _Guard | None:
     """The last guard that changed what is known of these sizes, or else their only guard."""
     after = _known(shapes)
-    for guard in reversed(guards):
+    for guard in guards[::-1]:
         if any(size in guard.known and guard.known[size] != after.get(size) for size in sizes):
             return guard
         after = guard.known
