@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import orjson
 
-from d2s_logging._core.launchers import rank
+from d2s_logging._core.launchers import given_fields
 from d2s_logging._model.fields import KEYS, Fields, Key
 from d2s_logging._model.records import STANDARD
 from d2s_logging._trap import reraise_foreign
@@ -25,17 +25,15 @@ _TAKEN: Final = frozenset(
 
 def surroundings() -> Fields:
     """The bound context, span and rank of now. A library that isn't imported stays so."""
-    fields: Fields = {}
+    fields = given_fields().copy()
     bindings = getattr(sys.modules.get("structlog.contextvars"), "get_contextvars", None)
     if bindings and (bound := bindings()):
-        fields = bound_fields(bound)
+        fields |= bound_fields(bound)
     if current := getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None):
         span = current().get_span_context()
         if span.is_valid:
             fields[Key.TRACE_ID] = f"{span.trace_id:032x}"
             fields[Key.SPAN_ID] = f"{span.span_id:016x}"
-    if (number := rank()) is not None:
-        fields[Key.RANK] = number
     return fields
 
 

@@ -24,6 +24,8 @@ class SinkSpec(NamedTuple):
     redact: Mode = Mode.OFF
     chunk_bytes: int | None = None
     paths: str = "absolute"
+    max_bytes: int = 0
+    max_parts: int = 0
 
     @property
     def limit(self) -> int:
@@ -57,14 +59,30 @@ def _parse_chunk_bytes(value: object, setting: str) -> int:
     return value
 
 
+def _parse_max_bytes(value: object, setting: str) -> int:
+    if not (size := re.fullmatch(r"([0-9]{1,18}) *(?:([kmg])(i?)b?)?", str(value).lower())):
+        raise ValueError(f"{setting} must be a size such as 5000000, 100MB or 1GiB, not {value!r}")
+    unit: int = (1024 if size[3] else 1000) ** " kmg".index(size[2] or " ")
+    return int(size[1]) * unit
+
+
+def _parse_count(value: object, setting: str) -> int:
+    if not isinstance(value, int) or value < 1:
+        raise ValueError(f"{setting} must be a number from 1, not {value!r}")
+    return value
+
+
 _OPTIONS: Final[dict[str, Callable[[object, str], Any]]] = {
     "verbosity": parse_verbosity,
     "redact": parse_mode,
     "format": functools.partial(parse_choice, ("console", "findings", "json", "classic")),
     "chunk_bytes": _parse_chunk_bytes,
     "paths": functools.partial(parse_choice, ("absolute", "relative")),
+    "max_bytes": _parse_max_bytes,
+    "max_parts": _parse_count,
 }
-_STREAMS: Final = ("stderr", "stdout")  # only these take a format
+_STREAMS: Final = ("stderr", "stdout")
+_ONLY_ON: Final = {"format": _STREAMS, "max_bytes": ("jsonl",), "max_parts": ("jsonl",)}
 _SINKS: Final = (*_STREAMS, "jsonl", "otel", "logging", "structlog")
 
 
@@ -93,7 +111,7 @@ def _parse_sink(text: str, setting: str) -> SinkSpec:
     if name != "jsonl" and path:
         raise ValueError(f"{setting}: {name} takes no path; options follow a '?'")
     options = {}
-    accepted = [option for option in _OPTIONS if option != "format" or name in _STREAMS]
+    accepted = [option for option in _OPTIONS if name in _ONLY_ON.get(option, _SINKS)]
     for pair in filter(str.strip, query.split("&")):
         option, _, given = pair.partition("=")
         if (option := option.strip().lower()) not in accepted:
@@ -104,4 +122,6 @@ def _parse_sink(text: str, setting: str) -> SinkSpec:
             raise ValueError(str(error)) from None
     if name in _STREAMS and "chunk_bytes" in options and options.get("format") != "json":
         raise ValueError(f"{setting}: chunk_bytes on {name} needs format=json")
+    if "max_parts" in options and not options.get("max_bytes"):
+        raise ValueError(f"{setting}: max_parts needs max_bytes")
     return SinkSpec(name, str(Path(path).expanduser().absolute()) if path else None, **options)

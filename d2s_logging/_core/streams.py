@@ -12,6 +12,8 @@ import threading
 from collections.abc import Iterator
 from typing import IO
 
+from d2s_logging._trap import reraise_foreign, suppress
+
 _lock = threading.RLock()
 
 
@@ -62,14 +64,26 @@ def turn(descriptor: int) -> Iterator[None]:
         return
     if signal.getsignal(signal.SIGPIPE) != signal.SIG_IGN and _poll(descriptor, 0) & select.POLLERR:
         raise OSError(errno.EPIPE, os.strerror(errno.EPIPE))  # a write would kill the program
+    with locked(descriptor):
+        yield
+
+
+@contextlib.contextmanager
+def locked(descriptor: int) -> Iterator[None]:
+    """Keep out our other threads and, where the file can be locked, our other processes."""
     with _lock:
         try:
-            with contextlib.suppress(OSError):  # macOS can't lock a pipe
-                os.lockf(descriptor, os.F_LOCK, 0)
+            _set_lock(descriptor, "LOCK_EX")
             yield
         finally:
-            with contextlib.suppress(OSError):
-                os.lockf(descriptor, os.F_ULOCK, 0)
+            _set_lock(descriptor, "LOCK_UN")
+
+
+def _set_lock(descriptor: int, kind: str) -> None:
+    with suppress(ImportError, OSError):  # Windows has no such lock, and macOS none for a pipe
+        import fcntl
+
+        fcntl.lockf(descriptor, getattr(fcntl, kind))
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -77,7 +91,8 @@ def write_all(descriptor: int, data: bytes) -> None:
     while data:
         try:
             data = data[os.write(descriptor, data) :]
-        except BlockingIOError:
+        except BlockingIOError as error:
+            reraise_foreign(error)
             _poll(descriptor, None)
 
 

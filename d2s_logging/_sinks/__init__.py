@@ -18,7 +18,7 @@ def open_route(spec: SinkSpec) -> Route:
 
 def _open_sink(spec: SinkSpec) -> Sink:
     if spec.path:
-        return JsonLines(spec.path)
+        return JsonLines(spec.path, spec.max_bytes, spec.max_parts)
     if spec.name == "logging":
         return Handlers(propagate=True)
     if spec.name == "structlog":
