@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import importlib
 import json
 import logging
 import os
@@ -10,8 +11,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Final
 
+from d2s_logging._app.config_handlers import empty_logs_once, start_listeners
 from d2s_logging._core.runtime import runtime
 from d2s_logging._model.events import TRACE
+from d2s_logging._trap import reraise_foreign, suppress
 
 VARIABLE: Final = "D2S_CONFIG"
 _FOLDER_VARIABLE: Final = "_D2S_CONFIG_IMPORTS"
@@ -27,22 +30,30 @@ def load(name: str) -> None:
         path = Path(name).expanduser().absolute()
         os.environ[VARIABLE] = str(path)  # for a child that starts elsewhere
         config = _checked(_parse(path))
-        with _importable(), _apart():
+        empty_logs_once(config.get("handlers", {}).values())
+        with _importable(), _apart() as made:
             from logging.config import dictConfig
 
             dictConfig(config)
+            start_listeners([reference() for reference in made])
     except Exception as error:
         raise ValueError(f"can't use {name}: {_explain(error)}") from error
 
 
+def empty_logs(name: str) -> None:
+    """Empty the file's `mode: w` logs before a job starts. `load` tells of a bad file."""
+    with suppress(Exception):
+        empty_logs_once(_checked(_parse(Path(name))).get("handlers", {}).values())
+
+
 def _parse(path: Path) -> object:
-    text, suffix = path.read_text(encoding="utf-8-sig"), path.suffix.lower()
+    data, suffix = path.read_bytes(), path.suffix.lower()
+    text = data.decode(json.detect_encoding(data))  # PowerShell saves UTF-16
     if suffix == ".json":
         return json.loads(text)
     if suffix == ".toml":
-        import tomllib
-
-        return tomllib.loads(text)
+        parser = "tomllib" if sys.version_info >= (3, 11) else "tomli"
+        return importlib.import_module(parser).loads(text)
     if suffix in (".yaml", ".yml"):
         import yaml
 
@@ -64,6 +75,12 @@ def _checked(config: Any) -> dict[str, Any]:
         _check_keys(config.get(section, {}), repr(section))
         for name, entry in config.get(section, {}).items():
             _check_entry(entry, f"'{section}.{name}'", _LOGGER_KEYS if section == "loggers" else ())
+    for entry in config.get("filters", {}).values():
+        if "class" in entry:  # `dictConfig` would make a filter that does nothing
+            entry.setdefault("()", entry.pop("class"))
+    for name, entry in config.get("filters", {}).items():
+        if "()" not in entry and (unused := sorted(map(str, entry.keys() - {"name"}))):
+            raise ValueError(f"'filters.{name}' has the key {unused[0]!r}, but no 'class' or '()'")
     _check_entry(config.get("root", {}), "'root'", _LOGGER_KEYS)
     return {"disable_existing_loggers": False, **config, "version": 1}
 
@@ -90,6 +107,7 @@ def _check_keys(value: object, where: str, known: Collection[str] = ()) -> None:
 
 
 def _explain(error: BaseException) -> str:
+    reraise_foreign(error)  # `dictConfig` wraps even the exception of a signal handler
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     if isinstance(error, KeyError):
@@ -106,7 +124,7 @@ def _importable() -> Iterator[None]:
     """
     script = Path(sys.argv[0] if sys.argv else "")
     own = str(script.resolve().parent if script.is_file() else Path.cwd())
-    folders = [] if sys.flags.safe_path else [own, os.environ.setdefault(_FOLDER_VARIABLE, own)]
+    folders = [] if _is_safe_path() else [own, os.environ.setdefault(_FOLDER_VARIABLE, own)]
     folders = [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
     sys.path[:0] = folders
     try:
@@ -115,17 +133,22 @@ def _importable() -> Iterator[None]:
         sys.path[:] = [folder for folder in sys.path if folder not in folders]
 
 
+def _is_safe_path() -> bool:
+    return bool(getattr(sys.flags, "safe_path", sys.flags.isolated))
+
+
 @contextlib.contextmanager
-def _apart() -> Iterator[None]:
+def _apart() -> Iterator[list[Any]]:
     """`dictConfig` closes every handler that exists.
 
     So the file's is shown none of the application's, and the application's none of the file's.
+    Gives weak references to the file's.
     """
     listed, named = logging._handlerList, logging._handlers  # type: ignore[attr-defined]
     theirs, their_names = listed[:], dict(named)
     listed.clear()
     try:
-        yield
+        yield listed
     finally:
         runtime.config_handlers.extend(listed)
         listed[:] = theirs

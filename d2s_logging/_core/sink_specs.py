@@ -1,5 +1,6 @@
 """A sink as the user names it: `NAME[:PATH][?OPTION=VALUE&...]`."""
 
+import contextvars
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -8,6 +9,9 @@ from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.parsers import number_or_text, parse_verbosity
 from d2s_logging._redaction import Mode, parse_mode
+
+base_folder: Final = contextvars.ContextVar[str | None]("d2s_base_folder", default=None)
+"""Where a relative path starts, if not at the working directory."""
 
 _SMALLEST_CHUNK: Final = 2048  # a record's own keys need most of that
 _OTEL_CHUNK: Final = 64_000  # Datadog indexes 75 KiB of a message, and Loki takes 256 KB
@@ -124,4 +128,6 @@ def _parse_sink(text: str, setting: str) -> SinkSpec:
         raise ValueError(f"{setting}: chunk_bytes on {name} needs format=json")
     if "max_parts" in options and not options.get("max_bytes"):
         raise ValueError(f"{setting}: max_parts needs max_bytes")
-    return SinkSpec(name, str(Path(path).expanduser().absolute()) if path else None, **options)
+    if path:
+        options["path"] = str(Path(base_folder.get() or "", Path(path).expanduser()).absolute())
+    return SinkSpec(name, **options)

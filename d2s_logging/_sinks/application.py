@@ -2,11 +2,13 @@
 
 import contextlib
 import contextvars
+import functools
 import logging
 import sys
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, Final
 
+from d2s_logging._compat import handled_error
 from d2s_logging._core.conversion import current
 from d2s_logging._core.routes import Sink
 from d2s_logging._core.runtime import runtime
@@ -17,6 +19,8 @@ from d2s_logging._model.events import LOGGER_NAME
 from d2s_logging._model.fields import KEYS, Fields, Key
 from d2s_logging._model.records import Head, Record, new_record, summary
 from d2s_logging._redaction import redact_fields
+from d2s_logging._sinks.formatter import RUN_EVENTS, keep_run_events_from_text
+from d2s_logging._trap import reraise_foreign
 
 _METHODS: Final = {logging.ERROR: "error", logging.WARNING: "warning", logging.INFO: "info"}
 
@@ -38,6 +42,8 @@ class Handlers(Sink):
         if wanted and record.levelno > logger.manager.disable:
             made = new_record(fields, record) if isinstance(record, Head) else record
             made.msg = printable(made.msg)  # no later sink gets it, and `Formatter` is naive
+            if fields[Key.EVENT] in RUN_EVENTS:
+                keep_run_events_from_text(_handlers_from(logger))
             _with_redacted_context(fields, lambda: self._call(made))
 
     def _call(self, record: logging.LogRecord) -> None:
@@ -46,10 +52,17 @@ class Handlers(Sink):
                 if record.levelno >= handler.level:
                     _handle(handler, record)
             except Exception as error:
+                reraise_foreign(error)  # the emitter counts that one
                 runtime.losses.add(f"handler {handler.name or type(handler).__name__}", error)
         above = logger.parent if self._propagate and logger.propagate else None
         if above and (above.hasHandlers() or not logger.handlers):
-            above.callHandlers(record)
+            with _on_error(_handlers_from(above), _print_error):
+                above.callHandlers(record)
+
+
+def _handlers_from(start: logging.Logger) -> list[logging.Handler]:
+    above = start.parent if start.propagate else None
+    return start.handlers + (_handlers_from(above) if above else [])
 
 
 def _handle(handler: logging.Handler, record: logging.LogRecord) -> None:
@@ -60,19 +73,33 @@ def _handle(handler: logging.Handler, record: logging.LogRecord) -> None:
             with handler.lock or contextlib.nullcontext():
                 write_text(handler.stream, text + handler.terminator)
         return
-    with handler.lock or contextlib.nullcontext():
-        stock = getattr(handler.handleError, "__func__", None) is logging.Handler.handleError
-        if stock:
-            vars(handler)["handleError"] = _raise_again
-        try:
-            handler.handle(record)
-        finally:
-            if stock:
-                del vars(handler)["handleError"]
+    with handler.lock or contextlib.nullcontext(), _on_error([handler], _raise_again):
+        handler.handle(record)
 
 
-def _raise_again(record: logging.LogRecord) -> None:
-    raise  # `handleError` is called from an `except` clause
+@contextlib.contextmanager
+def _on_error(handlers: list[logging.Handler], instead: Callable[..., None]) -> Iterator[None]:
+    """Replace the stock `handleError`, which a handler calls from an `except` clause."""
+    stock = logging.Handler.handleError
+    handlers = [one for one in handlers if getattr(one.handleError, "__func__", None) is stock]
+    try:
+        for handler in handlers:
+            vars(handler)["handleError"] = functools.partial(instead, handler)
+        yield
+    finally:
+        for handler in handlers:
+            vars(handler).pop("handleError", None)
+
+
+def _raise_again(handler: logging.Handler, record: logging.LogRecord) -> None:
+    raise
+
+
+def _print_error(handler: logging.Handler, record: logging.LogRecord) -> None:
+    """Do as `logging` does, but let the exception of a signal handler through."""
+    if (error := handled_error()) is not None:
+        reraise_foreign(error)
+    logging.Handler.handleError(handler, record)
 
 
 class Structlog(Sink):

@@ -105,9 +105,10 @@ class JsonLines(Sink):
         """A program can close and reuse any descriptor, and the file can be renamed or deleted.
 
         Looking up the path costs as much as writing, so the records of a millisecond share a look.
+        With a limit, each record looks under the lock instead.
         """
         if self._opened and self._is_open():
-            if (now := time.monotonic()) - self._checked < 0.001:
+            if self._max_bytes or (now := time.monotonic()) - self._checked < 0.001:
                 return self._opened
             self._checked = now
             if self._in_place():

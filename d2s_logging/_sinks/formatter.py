@@ -1,33 +1,92 @@
 """Our formats for the application's own handlers."""
 
+import copy
+import functools
 import logging
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, Final
 
 from d2s_logging._core.context import bound_fields, encodable
+from d2s_logging._core.runtime import runtime
 from d2s_logging._core.sink_specs import parse_choice
 from d2s_logging._core.streams import ascii_json
+from d2s_logging._model.events import Event
 from d2s_logging._model.fields import KEYS, Fields, Key
 from d2s_logging._model.records import fields_of, is_ours
 from d2s_logging._sinks.console import Console
 from d2s_logging._sinks.formats import classic, json_line
 
-_PLAIN = logging.Formatter()
+RUN_EVENTS: Final = (Event.RUN_STARTED, Event.RUN_FINISHED)
+_PLAIN: Final = logging.Formatter()
+
+
+def _also_as_a_class(init: Callable[[Any, str], None]) -> Callable[..., None]:
+    """For `class:`, `logging` passes its own arguments: the format, the date format and the style.
+
+    The format is then an output's name, or a layout whose message is the console's text.
+    """
+
+    @functools.wraps(init)
+    def configured(self: "Formatter", *arguments: Any, **options: Any) -> None:
+        if len(arguments) < 3:
+            return init(self, *arguments, **options)
+        caller = sys._getframe(1)  # `dictConfig` passes on no key that it doesn't know
+        entry = caller.f_locals["config"] if caller.f_code.co_name == "configure_formatter" else {}
+        text = arguments[0] or "console"
+        if is_layout := not text.strip().isalpha():
+            text = "console"
+        init(self, entry.get("output", text))
+        self._layout = logging.Formatter(*arguments, **options) if is_layout else None
+        return None
+
+    return configured
 
 
 class Formatter(logging.Formatter):
-    """Formats a record as `console` (without colour), `json` or `classic`."""
+    """Formats any record, ours or the application's.
 
+    Args:
+        output: `console` (without colour), `json` or `classic`.
+
+    Raises:
+        ValueError: `output` is none of those.
+    """
+
+    @_also_as_a_class
     def __init__(self, output: str = "console") -> None:
         super().__init__()
         self._output = parse_choice(("console", "json", "classic"), output, "output")
         self._console = Console()
+        self._layout: logging.Formatter | None = None
 
     def format(self, record: logging.LogRecord) -> str:
+        """The record as text, without a final newline."""
         fields = handled_fields(record)
         if self._output == "json":
-            return ascii_json(json_line(record, fields))  # the handler's encoding isn't known
-        if self._output == "classic":
-            return classic(record, fields)
-        return self._console.render(record, fields, colour=False)
+            text = ascii_json(json_line(record, fields))  # the handler's encoding isn't known
+        elif self._output == "classic":
+            text = classic(record, fields)
+        else:
+            text = self._console.render(record, fields, colour=False)
+        if self._layout is None:
+            return text
+        laid_out = copy.copy(record)
+        vars(laid_out).update(msg=text, args=(), exc_info=None, exc_text=None, stack_info=None)
+        return self._layout.format(laid_out)
+
+
+def keep_run_events_from_text(attached: Iterable[logging.Handler]) -> None:
+    """Give a filter to each handler that has one of our text formats, also behind a queue."""
+    listed = logging._handlerList  # type: ignore[attr-defined]
+    for handler in [*attached, *(known() for known in [*listed, *runtime.config_handlers])]:
+        formatter = getattr(handler, "formatter", None)
+        if isinstance(formatter, Formatter) and formatter._output != "json":
+            handler.addFilter(_is_no_run_event)
+
+
+def _is_no_run_event(record: logging.LogRecord) -> bool:
+    return getattr(record, Key.EVENT, None) not in RUN_EVENTS
 
 
 def handled_fields(record: logging.LogRecord) -> Fields:

@@ -1,10 +1,11 @@
 """dictConfig, from the application or from a file."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
-from support import password, python, read_log
+from support import D2S, command, password, python, read_log, save
 
 CONFIG = {
     "version": 1,
@@ -161,6 +162,7 @@ def test_the_file_can_name_a_class_beside_the_script_also_in_a_worker_elsewhere(
         ("a.yaml", YAML.replace("code_level: 100", "verbosity: loud"), ["'d2s'", "verbosity must"]),
         ("a.yaml", YAML.replace("code_level", "colour"), ["'d2s'", "'colour' is not a setting"]),
         ("a.yaml", YAML.replace("mode: literals", "mode: off"), ["'strict'", "in quotes"]),
+        ("a.yaml", YAML.replace("(): d2s_logging.Plugin,", ""), ["'filters.d2s'", "no 'class'"]),
         ("a.yaml", YAML.replace("formatter: json", "formatter: jsn"), ["'file'", "'jsn'"]),
         ("a.yaml", YAML.replace("loggers:", "logger:"), ["'logger'; did you mean 'loggers'"]),
         ("a.yaml", YAML.replace("handlers: [", "Handler: ["), ["'loggers.d2s'", "'Handler'"]),
@@ -220,3 +222,68 @@ def test_what_a_filter_on_the_logger_adds_reaches_our_sinks_redacted():
     record = read_log("run.jsonl")[0]
     assert record["job"] == "{1, 2}"
     assert record["api_key"].startswith("[REDACTED")
+
+
+@pytest.mark.parametrize("key", ["d2s", "strict"])
+def test_a_filter_that_is_given_as_a_class_redacts(key):
+    filters = {
+        "d2s": {"class": "d2s_logging.Plugin", "redact": "literals"},
+        "strict": {"class": "d2s_logging.RedactionFilter", "mode": "literals"},
+    }
+    filters = {"d2s": {}, "strict": {}, key: filters[key]}
+    Path("a.json").write_text(json.dumps(CONFIG | {"filters": filters}), encoding="utf-16")
+    python(f"{CONVERT}\n    convert()", run=["--config", "a.json"])
+    assert len(events()) == 2
+
+
+@pytest.mark.parametrize("shell", [False, True])
+def test_a_job_empties_a_log_once_and_its_processes_all_add_to_it(shell):
+    Path("a.yaml").write_text(YAML)
+    Path("run.jsonl").write_text("from yesterday\n")
+    program = f"""{CONVERT}
+    import subprocess, sys
+    convert()
+    if not sys.argv[1:]:
+        subprocess.run([sys.executable, "program.py", "child"], check=True)
+        convert()
+    """
+    if shell:
+        script = "; ".join([f"{sys.executable} {save(program)} child"] * 3)
+        command(D2S, "run", "--config", "a.yaml", "sh", "-c", script)
+    else:
+        python(program, D2S_CONFIG="a.yaml", D2S_AUTO="1")
+    assert events() == EVENTS * 3
+
+
+# As `dictConfig` makes one from Python 3.12.
+QUEUED = """
+import logging.handlers, queue
+def handler(handlers):
+    made = logging.handlers.QueueHandler(queue.Queue())
+    made.listener = logging.handlers.QueueListener(made.queue, logging._handlers[handlers[0]])
+    return made
+"""
+
+
+def test_the_listener_of_a_queue_handler_runs_until_the_last_record():
+    Path("queued.py").write_text(QUEUED)
+    built_in = sys.version_info >= (3, 12)
+    factory = {"class": "logging.handlers.QueueHandler"} if built_in else {"()": "queued.handler"}
+    config = CONFIG | {
+        "handlers": CONFIG["handlers"] | {"queue": factory | {"handlers": ["file"]}},
+        "loggers": {"d2s": CONFIG["loggers"]["d2s"] | {"handlers": ["queue"]}},
+    }
+    Path("a.json").write_text(json.dumps(config))
+    program = f"""{CONVERT}
+    import atexit, os
+    if not (child := os.fork()):
+        convert()
+        os._exit(0)
+    os.waitpid(child, 0)
+    atexit.register(convert)
+    logging.getLogger("d2s").handlers[0].listener.start()
+    for _ in range(100):
+        convert()
+    """
+    done = python(program, D2S_CONFIG="a.json", D2S_AUTO="1", PYTHONWARNINGS="ignore")
+    assert (done.stderr, events()) == ("", EVENTS * 102)

@@ -114,14 +114,18 @@ def test_a_program_that_closes_and_reuses_descriptors_gets_none_of_our_lines():
     program = """
         import os, d2s_logging
         d2s_logging.configure(verbosity=1, sinks="jsonl:run.jsonl")
-        os.closerange(3, 100)
-        with open("theirs", "w") as theirs:
-            d2s_logging.translator.log(1, "ours")
-            d2s_logging.shutdown()
-            theirs.write("theirs")
+        for _ in range(50):
+            d2s_logging.translator.log(1, "before")
+            os.closerange(3, 250)
+            theirs = [os.open("theirs", os.O_WRONLY | os.O_CREAT) for _ in range(3, 250)]
+            d2s_logging.translator.log(1, "after")
+            os.closerange(3, 300)
+        theirs = [os.open("theirs", os.O_WRONLY) for _ in range(3, 250)]
+        d2s_logging.shutdown()
+        list(map(os.fstat, theirs))
     """
     python(program)
-    assert (Path("theirs").read_text(), len(read_log("run.jsonl"))) == ("theirs", 1)
+    assert (Path("theirs").read_text(), len(read_log("run.jsonl"))) == ("", 100)
 
 
 def into_a_closed_pipe(setup, stream):
