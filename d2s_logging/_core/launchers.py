@@ -72,7 +72,7 @@ def _rank(given: Mapping[str, str]) -> int | None:
     for name in ("PADDLE_TRAINER_ID", *_RANKS) if by_paddle else _RANKS:  # a pod can have a `RANK`
         if name == "TF_CONFIG" and (task := _tensorflow_task(given[name])):
             return task[0]
-        if given[name].isdecimal():
+        if name != "TF_CONFIG" and given[name].isdecimal():
             return int(given[name])
     return None
 

@@ -41,7 +41,8 @@ def test_it_works_as_a_class_in_dict_config_and_file_config():
         import logging.config
         logging.config.fileConfig("logging.ini")
         logging.error("hello")
-        for more in {}, {"format": "json"}, {"output": "json"}, {"format": "<%(name)s> %(message)s"}:
+        layout = "<%(name)s> %(message)s"
+        for more in {}, {"format": "json"}, {"output": "json"}, {"format": layout}:
             logging.config.dictConfig({
                 "version": 1,
                 "formatters": {"ours": {"class": "d2s_logging.Formatter", **more}},

@@ -66,7 +66,7 @@ def test_the_ranks_of_a_job_share_a_run_and_the_next_job_has_another(record_unde
         (task(type="ps", index="0"), 3),
         (task(type="evaluator", index=0), 4),
         (task(type="cook") | slurm(2), 2),
-        *(({"TF_CONFIG": text}, None) for text in ("{", "[]", "7", '{"cluster": 1, "task": 2}')),
+        *(({"TF_CONFIG": text}, None) for text in ("{", "[]", "7", '{"task": 2}')),
     ],
 )
 def test_the_innermost_launcher_gives_the_rank(record_under, variables, rank):
