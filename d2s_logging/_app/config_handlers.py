@@ -2,7 +2,7 @@
 
 import logging
 import os
-import queue
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Final
@@ -56,8 +56,6 @@ class _Listening:
         if self._pid == os.getpid():
             with self._handler.lock:  # so that no record follows the listener's last
                 self._pid = 0
-            while True:
-                try:
-                    return self._stop()  # type: ignore[no-any-return]
-                except queue.Full:  # a bounded queue has no room for the sentinel yet
-                    self._listener._thread.join(0.01)
+            while getattr(self._listener.queue, "full", bool)():  # no room for the sentinel yet
+                time.sleep(0.01)
+            self._stop()
