@@ -1,85 +1,144 @@
-"""What logging adds to a model's first call, and to a call once compilation has settled."""
+"""What logging adds to an empty process, to a model's first call, and to a settled call."""
 
 import compileall
+import functools
 import gc
+import importlib
 import multiprocessing
 import os
+import runpy
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import d2s_logging
-from benchmarks.overhead_models import BUILDERS
+from benchmarks.overhead_models import BUILDERS, ZOO
+from d2s_logging._engines.kit import hooks
 
-PAIRS = int(os.environ.get("PAIRS", "15"))  # of new processes, for a first call
-ROUNDS = 60  # of a block of settled calls with logging, and one without
+PAIRS = int(os.environ.get("PAIRS", "9"))  # of processes, for a first call
+ROUNDS = 40  # of a block of settled calls with logging, and one without
+ZOO_FOLDER = Path(__file__).parent.parent / "tests" / "zoo"
 
 
-def first_call(model: str, settings: dict[str, Any] | None) -> float:
+def first_call(model: str, settings: dict[str, Any] | None) -> tuple[float, float]:
+    """The CPU time of a first call, or of a zoo script, and the part of it inside our observers."""
+    inside = [0.0]
+
+    def timed(step: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.thread_time()
+        try:
+            return step(*arguments)
+        finally:
+            inside[0] += time.thread_time() - start
+
     if settings:
+        hooks._start, hooks._finish = (
+            functools.partial(timed, f) for f in (hooks._start, hooks._finish)
+        )
         d2s_logging.configure(**settings)
-    call = BUILDERS[model]()
+    if model in ZOO:
+        sys.argv = ZOO[model].split()
+        call = functools.partial(runpy.run_path, str(ZOO_FOLDER / sys.argv[0]), run_name="__main__")
+    else:
+        call = BUILDERS[model]()
     gc.collect()  # or a full collection falls into one side's call, by chance
     start = time.process_time()
     call()
-    return time.process_time() - start
+    return time.process_time() - start, inside[0]
 
 
-def settled_ratio(model: str, settings: dict[str, Any]) -> float:
-    d2s_logging.configure(**settings)
-    call = BUILDERS[model]()
-    timeit.timeit(call, number=20)
+def settled_ratio(model: str, settings: dict[str, Any]) -> str:
+    """Each block has a function of its own, so that logging has its checks for stale state."""
     ratios = []
     for turn in range(ROUNDS):
         seconds = {}
         for on in (True, False) if turn % 2 else (False, True):
             d2s_logging.configure(**settings) if on else d2s_logging.shutdown()
-            seconds[on] = min(timeit.repeat(call, number=10, repeat=10))
+            call = BUILDERS[model]()
+            timeit.timeit(call, number=200)
+            seconds[on] = min(timeit.repeat(call, number=10, repeat=20))
         ratios.append(seconds[True] / seconds[False])
-    return statistics.median(ratios)
+    return f"{statistics.median(ratios):.3f}x"
 
 
-def in_new_process(function: Callable[..., float], *arguments: Any) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _hush) as pool:
+def in_new_process(start: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start), _hush) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def _hush() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the engines' banners
+    for descriptor in (1, 2):  # the engines' banners, and the scripts' results
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def first_call_ratio(model: str, settings: dict[str, Any]) -> str:
-    on: list[float] = []
-    off: list[float] = []
+    """Each side runs in a fork of this process, which has imported the engine and no more."""
+    engines = {"Paddle": "paddle", "torch": "torch._dynamo", "tf": "tensorflow"}
+    for module in (engines[word] for word in engines if model.startswith(word)):
+        importlib.import_module(module)
+    on: list[tuple[float, float]] = []
+    off: list[tuple[float, float]] = []
     for turn in range(PAIRS):
-        for chosen, seconds in [(settings, on), (None, off)][:: 1 if turn % 2 else -1]:
-            seconds.append(in_new_process(first_call, model, chosen))
-    low, middle, high = statistics.quantiles(a / b for a, b in zip(on, off, strict=True))
-    without = statistics.median(off) * 1000
-    return f"{middle:.2f}x (quartiles {low:.2f} to {high:.2f}; {without:.0f} ms without)"
+        for chosen, times in [(settings, on), (None, off)][:: 1 if turn % 2 else -1]:
+            times.append(in_new_process("fork", first_call, model, chosen))
+    low, middle, high = statistics.quantiles(a[0] / b[0] for a, b in zip(on, off, strict=True))
+    without = statistics.median(total for total, _ in off) * 1000
+    ours = statistics.median(inside / total for total, inside in on)
+    return f"{middle:.2f}x ({low:.2f} to {high:.2f}; {without:.0f} ms without; {ours:.1%} in observers)"
 
 
-def main() -> None:
+def idle_ratio() -> float:
+    """An empty Python under `D2S_AUTO`, beside one without."""
+
+    def seconds(variables: dict[str, str]) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "pass"], env=os.environ | variables, check=True)
+        return time.perf_counter() - start
+
+    return statistics.median(seconds({"D2S_AUTO": "1"}) / seconds({}) for _ in range(60))
+
+
+def main(wanted: str) -> None:
+    """Measures the models whose names hold `wanted`."""
     compileall.compile_dir(d2s_logging.__path__[0], quiet=1)  # as an installed copy is
+    print(f"A process that imports no engine (target 1.25x): {idle_ratio():.2f}x")
     with tempfile.TemporaryDirectory() as folder:
         sink = {"sinks": f"jsonl:{folder}/log.jsonl"}
         everything = {"verbosity": 2, "code_level": "all", **sink}
-        print("First call, verbosity 2, every pass logged (target 1.15x)")
-        model = "Paddle AST, ResNet-18"
-        print(f"  {model:24} {first_call_ratio(model, everything)}", flush=True)
-        print("First call, verbosity 1 (target 1.05x)")
-        for model in BUILDERS:
-            print(f"  {model:24} {first_call_ratio(model, {'verbosity': 1, **sink})}", flush=True)
-        print("A settled call, verbosity 2 (target 1.02x)")
-        for model in BUILDERS:
-            if "ResNet" not in model:
-                ratio = in_new_process(settled_ratio, model, {"verbosity": 2, **sink})
-                print(f"  {model:24} {ratio:.3f}x", flush=True)
+        small = [model for model in BUILDERS if "ResNet" not in model]
+        for title, measure, models, settings in [
+            (
+                "First call, every pass logged (target 1.10x)",
+                first_call_ratio,
+                ["Paddle AST, ResNet-18"],
+                everything,
+            ),
+            (
+                "First call, verbosity 1 (target 1.05x)",
+                first_call_ratio,
+                [*BUILDERS, *ZOO],
+                {"verbosity": 1, **sink},
+            ),
+            (
+                "Settled call, verbosity 2 (target 1.02x)",
+                settled_ratio,
+                small,
+                {"verbosity": 2, **sink},
+            ),
+        ]:
+            print(title)
+            for model in (model for model in models if wanted in model):
+                print(
+                    f"  {model:24} {in_new_process('spawn', measure, model, settings)}", flush=True
+                )
 
 
 if __name__ == "__main__":
-    main()
+    main("".join(sys.argv[1:]))

@@ -100,3 +100,9 @@ BUILDERS: dict[str, Callable[[], Call]] = {
     "tf.function": tensorflow_tower,
     "malt": malt_tower,
 }
+
+# Scripts in tests/zoo, with their arguments. Each is timed whole, after its engine's import.
+ZOO = {
+    "Paddle AST, Swin": "paddle_swin.py ast",
+    "Paddle SOT, Swin": "paddle_swin.py sot",
+}
