@@ -55,7 +55,7 @@ def first_call(model: str, settings: dict[str, Any] | None) -> tuple[float, floa
 
 
 def settled_ratio(model: str, settings: dict[str, Any]) -> str:
-    """Each block has a function of its own, so that logging has its checks for stale state."""
+    """Each block compiles anew, so that logging has its checks for stale state."""
     ratios = []
     for turn in range(ROUNDS):
         seconds = {}
@@ -91,7 +91,8 @@ def first_call_ratio(model: str, settings: dict[str, Any]) -> str:
     low, middle, high = statistics.quantiles(a[0] / b[0] for a, b in zip(on, off, strict=True))
     without = statistics.median(total for total, _ in off) * 1000
     ours = statistics.median(inside / total for total, inside in on)
-    return f"{middle:.2f}x ({low:.2f} to {high:.2f}; {without:.0f} ms without; {ours:.1%} in observers)"
+    spread = f"{low:.2f} to {high:.2f}; {without:.0f} ms without"
+    return f"{middle:.2f}x ({spread}; {ours:.1%} in observers)"
 
 
 def idle_ratio() -> float:

@@ -8,7 +8,8 @@ import sys
 from types import CodeType
 
 _OPENING = re.compile(
-    r"(\s*)(?:async +)?(class|def|if|elif|else|for|while|with|try|except)\b *(\w*)(?=.*[:(,]\s*(#.*)?$)"
+    r"(\s*)(?:async +)?(class|def|if|elif|else|for|while|with|try|except)\b *(\w*)"
+    r"(?=.*[:(,]\s*(#.*)?$)"
 )
 
 

@@ -11,6 +11,9 @@ from support import check_record, python, read_log, save
 import d2s_logging
 from d2s_logging._app import activation
 
+# Hundreds of child processes would each compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):

@@ -6,8 +6,6 @@ nothing else, so that a process which compiles nothing runs as it would without 
 PYTEST_DONT_REWRITE, since pytest warns of a plugin's module that is imported before it starts.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import sys
@@ -24,7 +22,7 @@ _TRIGGERS = ("d2s_logging", "paddle", "torch", "tensorflow", "malt")
 class _Finder:
     """Lets Python find a trigger as usual, and gives it a loader that activates us afterwards."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name not in _TRIGGERS:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
@@ -36,13 +34,13 @@ class _Finder:
 
 
 class _Loader:
-    def __init__(self, spec: ModuleSpec) -> None:
+    def __init__(self, spec: "ModuleSpec") -> None:
         self._spec, self._loader = spec, spec.loader
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
-    def exec_module(self, module: ModuleType) -> None:
+    def exec_module(self, module: "ModuleType") -> None:
         self._spec.loader = module.__loader__ = self._loader
         _loading.append(self)
         try:
@@ -63,7 +61,7 @@ def _activate() -> None:
 
 
 def _activate_now() -> None:
-    """A config file sets up the program's own logging too, so it can't wait."""
+    """For a config file, which sets up the program's own logging too, and for `d2s verify`."""
     loaded = set(sys.modules)
     _activate()
     script = sys.argv[0] if sys.argv and os.path.isfile(sys.argv[0]) else ""
@@ -89,7 +87,7 @@ _switch = os.environ.get("D2S_AUTO", "").strip().lower()
 if _switch in ("1", "true", "yes", "on"):
     # Children share a run even if this process never starts one.
     os.environ.setdefault("_D2S_FAMILY", os.urandom(8).hex())
-    if os.environ.get("D2S_CONFIG", "").strip():
+    if os.environ.get("D2S_CONFIG", "").strip() or os.environ.get("_D2S_VERIFY"):
         _activate_now()
     else:
         sys.meta_path.insert(0, _finder)

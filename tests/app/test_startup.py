@@ -13,7 +13,7 @@ AUTO = {"D2S_AUTO": "1", "TRANSLATOR_VERBOSITY": "1"}
 def test_nothing_is_loaded_until_an_engine_or_the_package_is():
     source = "import sys; print(*sys.modules)"
     added = {*python(source, **AUTO).stdout.split()} - {*python(source).stdout.split()}
-    assert added <= {"_d2s_logging_startup", "__future__", "atexit"}
+    assert added <= {"_d2s_logging_startup", "atexit"}
 
 
 def test_a_program_that_imports_no_engine_is_told_so_and_gets_its_empty_log():
