@@ -15,10 +15,9 @@ from pathlib import Path
 from detect_secrets.core.scan import scan_file
 from detect_secrets.settings import default_settings
 
-from benchmarks import redaction_cases, redaction_fresh, redaction_wider
+from benchmarks import redaction_cases, redaction_fresh, redaction_held_out, redaction_wider
 from benchmarks.redaction_cases import Case, leaked
-from d2s_logging import redact
-from d2s_logging._redaction import forget
+from d2s_logging import redact, shutdown
 
 SEEDS = range(1, 6)
 ROUNDS = 5
@@ -58,6 +57,7 @@ def detection() -> None:
         "redaction_cases": lambda seed: redaction_cases.cases(seed, 600),
         "redaction_wider": redaction_wider.cases,
         "redaction_fresh": redaction_fresh.cases,
+        "redaction_held_out": redaction_held_out.cases,
     }
     print(f"Secrets fully removed, at {len(SEEDS)} seeds (target: 99% of the first set)")
     with default_settings() as settings:
@@ -94,7 +94,7 @@ def best(*jobs: tuple[Callable[[str], object], list[str]]) -> list[float]:
     seconds = [float("inf")] * len(jobs)
     for _ in range(ROUNDS):
         for index, (function, texts) in enumerate(jobs):
-            forget()
+            shutdown()
             start = time.process_time()
             for text in texts:
                 function(text)

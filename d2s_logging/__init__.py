@@ -1,6 +1,8 @@
 """Structured, redacted logs of what dynamic-to-static compilers do to your Python.
 
 Importing this package changes nothing and imports no engine; `configure` activates it.
+
+PYTEST_DONT_REWRITE, since pytest warns if D2S_AUTO imported this before it started.
 """
 
 from d2s_logging import translator
@@ -9,13 +11,14 @@ from d2s_logging._app.api import (
     configure,
     get_code_level,
     get_verbosity,
+    redact,
     set_code_level,
     set_verbosity,
     shutdown,
 )
 from d2s_logging._app.pipeline import conversion
+from d2s_logging._core.filters import RedactionFilter, RedactionProcessor
 from d2s_logging._engines.probes import probe, probe_layers
-from d2s_logging._redaction import RedactionFilter, redact
 from d2s_logging._sinks import Formatter, OTelHandler, add_context
 
 __all__ = [
@@ -23,6 +26,7 @@ __all__ = [
     "OTelHandler",
     "Plugin",
     "RedactionFilter",
+    "RedactionProcessor",
     "add_context",
     "configure",
     "conversion",

@@ -1,13 +1,14 @@
 """The public calls that turn logging on, change it and turn it off."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from d2s_logging._app.activation import activate, deactivate, open_sinks
 from d2s_logging._core.runtime import runtime
 from d2s_logging._core.settings import logger, parse
 from d2s_logging._model.events import FINAL_LEVEL
+from d2s_logging._redaction import Memory, Policy, parse_mode, redact_text
 
 
 def configure(
@@ -17,6 +18,8 @@ def configure(
     sinks: str | Sequence[str] | None = None,
     redact: str | None = None,
     redact_patterns: str | Sequence[str] | None = None,
+    redact_modules: str | Mapping[str, str] | None = None,
+    redact_allow: str | Sequence[str] | None = None,
 ) -> None:
     """Activate logging, and attach to each engine, whether it is imported before or after.
 
@@ -31,6 +34,9 @@ def configure(
         sinks: Where records go, such as `["stderr", "jsonl:run.jsonl"]`.
         redact: `off`, `secrets`, `literals` or `source`.
         redact_patterns: More regular expressions to mask.
+        redact_modules: A stricter mode for chosen modules and those under them, such as
+            `{"corp.ranker": "source"}`.
+        redact_allow: Regular expressions that the `secrets` heuristic leaves alone.
 
     Raises:
         TypeError, ValueError: A setting is bad. Then none is changed.
@@ -74,6 +80,24 @@ def get_code_level() -> int | str:
 def shutdown() -> None:
     """Flush and close the sinks, detach from the engines, and forget what calls have set."""
     deactivate()
+
+
+def redact(text: str, mode: str = "secrets") -> str:
+    """Return `text` without its secrets, or without what a stricter `mode` removes.
+
+    The result depends on the arguments alone.
+
+    Args:
+        text: Code, or text of any other kind.
+        mode: `off`, `secrets`, `literals` or `source`.
+
+    Raises:
+        TypeError, ValueError: An argument is bad.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
+    memory = Memory(runtime.emitter.policy.memory.words)
+    return redact_text(text, Policy(parse_mode(mode, "mode"), memory=memory))
 
 
 class Plugin(logging.Filter):

@@ -1,7 +1,7 @@
 """One function's conversion: its id, its nesting, its time and its span."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Final, TypeVar
 
@@ -54,11 +54,15 @@ class Conversion(Reporter):
         self.started = time.perf_counter()
         if not self.running and (parent := current()):
             self.parent, self.ids[Key.PARENT] = parent, parent.ids[Key.CONVERSION]
-            parent.hidden |= self.hidden
+            parent.hide(list(self.hidden))
             self.hidden, self._reported = parent.hidden, parent._reported
             if parent.engine == self.engine:
                 self._suspects = parent._suspects
         runtime.originals.note(self.site.path)
+        modules = runtime.emitter.ready().modules
+        if modules.rules and self.parent and (mode := modules.taken_in(self.parent.ids)):
+            modules.note(mode, [self.ids])
+        self.involves(self.site.path)
         above = self.parent._spans if self.parent else None
         self._spans = Spans(self.ids | self.site.fields(), above)
         self.ids |= self._spans.ids
@@ -98,6 +102,11 @@ class Conversion(Reporter):
 
     def _duration(self) -> Fields:
         return {Key.DURATION: round((time.perf_counter() - self.started) * 1000, 3)}
+
+    def _receivers(self) -> Iterator[Fields]:
+        yield from super()._receivers()
+        if self.parent:
+            yield from self.parent._receivers()
 
     def _learn_secrets(self) -> None:
         conversion: Conversion | None = self

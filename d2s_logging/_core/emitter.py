@@ -1,5 +1,6 @@
 """From an event to the sinks: stamp, redact, make the record, deliver."""
 
+import dataclasses
 import itertools
 import logging
 import os
@@ -10,12 +11,14 @@ from d2s_logging._core import context, sizes
 from d2s_logging._core.launchers import new_id
 from d2s_logging._core.losses import Loss, Losses
 from d2s_logging._core.notices import warn
+from d2s_logging._core.relative_paths import with_relative_paths
 from d2s_logging._core.routes import Route
 from d2s_logging._core.settings import Settings, logger
+from d2s_logging._core.strict_modules import StrictModules
 from d2s_logging._model.events import ALWAYS, LEVELS, SCHEMA, VERBOSITY, Event
 from d2s_logging._model.fields import KEYS, Fields, Key
 from d2s_logging._model.records import Head, Record, fields_of, new_head, new_record, rewrite
-from d2s_logging._redaction import Policy, redact_fields
+from d2s_logging._redaction import Mode, Policy, redact_fields, redact_text
 from d2s_logging._trap import is_strict, reraise_foreign
 
 _ECHO_SWITCHES: Final = {Event.TRANSFORMED: "code_to_stdout"}
@@ -26,13 +29,29 @@ class Emitter:
 
     def __init__(self, settings: Settings, losses: Losses) -> None:
         self._settings, self._losses = settings, losses
-        self.policy, self.run = Policy(), ""
+        self._policy, self.modules, self.run = Policy(), StrictModules(), ""
+        self._warned_of_class = False
         self.routes: tuple[Route, ...] = ()
         self.echo: Route | None = None  # for `also_to_stdout`
         self.alarm: Route | None = None  # stderr: a loss is told there even if no route leads to it
         self.unclosed: set[Route] = set()  # flushed at the end, though not in `routes`
         self.deferred: Callable[[], None] | None = None  # a set-up step to take before a record
         self.begin_process()
+
+    @property
+    def policy(self) -> Policy:
+        """What to redact. A new one takes over the memory of the old."""
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        self._policy = dataclasses.replace(policy, memory=self._policy.memory)
+        self.modules.rules = policy.modules
+
+    def forget(self) -> None:
+        """Drop the remembered secrets, and what is known of where modules' code went."""
+        self._policy.memory.clear()
+        self.modules, self._warned_of_class = StrictModules(self.modules.rules), False
 
     def begin_process(self) -> None:
         """Take a new process id, and count records from 1."""
@@ -74,7 +93,7 @@ class Emitter:
                 if not (kept := logger.filter(record)):
                     return None
                 record = kept if isinstance(kept, logging.LogRecord) else record
-                fields = self._after_filters(record, fields, message)
+                fields = self._after_filters(event, record, fields, message)
         except Exception as error:  # the application's record factory or filter
             self._losses.add("any sink", error)
             return None
@@ -101,7 +120,16 @@ class Emitter:
             **context.surroundings(),
             **fields,
         }
-        return context.encodable(redact_fields(stamped, self.policy, hidden))
+        return context.encodable(redact_fields(stamped, self.policy_for(event, stamped), hidden))
+
+    def policy_for(self, event: Event, fields: Fields) -> Policy:
+        """The policy for one record, which a module or a mistaken config can make stricter."""
+        policy = self._policy
+        if (logger.filters or logger.handlers or logging.root.handlers) and self._has_bare_filter():
+            return policy.at(Mode.SOURCE)
+        if policy.modules:
+            return policy.at(max(policy.mode, self.modules.of_record(event, fields)))
+        return policy
 
     def deliver(
         self,
@@ -128,9 +156,11 @@ class Emitter:
                 self._losses.add(route.name, error)
 
     def narrow(self, route: Route, fields: Fields, hidden: Collection[str] = ()) -> Fields:
-        """The fields under a route's own redaction mode and verbosity."""
-        if route.mode > self.policy.mode:
-            fields = redact_fields(fields, Policy(route.mode, self.policy.patterns), hidden)
+        """The fields under a route's own redaction mode, paths and verbosity."""
+        if route.mode > self._policy.mode:
+            fields = redact_fields(fields, self._policy.at(route.mode), hidden)
+        if route.relative_paths:
+            fields = with_relative_paths(fields)
         if route.verbosity is not None and route.verbosity < fields.get(Key.VERBOSITY, -1):
             fields = fields | {Key.VERBOSITY: route.verbosity}
         return fields
@@ -171,9 +201,10 @@ class Emitter:
             record = new_record(fields, new_head(logging.WARNING))
             message = record.msg
             logger.filter(record)  # it may redact, but it may not hide a loss
-            fields = self._after_filters(record, fields, message)
+            fields = self._after_filters(Event.DROPPED, record, fields, message)
         except Exception as error:  # the application's record factory or filter
-            warn(f"{Event.DROPPED}: {loss.records} for {loss.sink}: {loss.cause}")
+            cause = redact_text(loss.cause, self._policy)
+            warn(f"{Event.DROPPED}: {loss.records} for {loss.sink}: {cause}")
             reraise_foreign(error)
             return
         routes = self.routes
@@ -182,14 +213,33 @@ class Emitter:
         for route in routes:
             self.deliver(route, record, fields)
 
-    def _after_filters(self, record: logging.LogRecord, fields: Fields, message: str) -> Fields:
+    def _has_bare_filter(self) -> bool:
+        """Whether dictConfig was given a filter by `class:`. It then drops the filter's settings.
+
+        What it makes instead is a `logging.Filter` with no name, which has no other use.
+        """
+        owners: list[logging.Filterer] = [logger, *logger.handlers]
+        if any(handler.filters for handler in logging.root.handlers):
+            relayed = any(route.name in ("logging", "structlog") for route in self.routes)
+            owners += logging.root.handlers if relayed and logger.propagate else ()
+        filters = [check for owner in owners for check in owner.filters]
+        found = any(type(check) is logging.Filter and not check.name for check in filters)
+        if found and not self._warned_of_class:
+            self._warned_of_class = True
+            warn("dictConfig ignores 'class' in a filter: write '()' instead; logging no source")
+        return found
+
+    def _after_filters(
+        self, event: Event, record: logging.LogRecord, fields: Fields, message: str
+    ) -> Fields:
         """Redact what the logger's filters added or changed, as the application's context is."""
         found = fields_of(record)
         if all(fields.get(key) is value for key, value in found.items()):
             return found
         added = {key: found.pop(key) for key in found.keys() - fields.keys() - KEYS}
         edited = record.getMessage() if record.msg != message else None
-        found = context.encodable(redact_fields(found | context.bound_fields(added), self.policy))
+        policy = self.policy_for(event, fields)
+        found = context.encodable(redact_fields(found | context.bound_fields(added), policy))
         rewrite(record, found)
         if edited is not None and Key.MESSAGE not in found:
             record.msg = record.message = edited

@@ -12,22 +12,26 @@ from d2s_logging._core.conversion import current
 from d2s_logging._core.runtime import emit, runtime
 from d2s_logging._model.events import LEVELS, Event
 from d2s_logging._model.fields import Fields, Key
+from d2s_logging._trap import reraise_foreign
 
 Options = Mapping[str, Any]
 
 
 def log(level: int, msg: object, args: tuple[object, ...], site: Site, options: Options) -> None:
-    fields = _fields(f"(Level {level}) {safe_str(msg)}", args, options)
+    """Log a message of a verbosity. `options` are those of `logging`."""
+    fields = _fields(msg, args, options, f"(Level {level}) ")
     fields[Key.MESSAGE_LEVEL] = level
     _send(fields, site, level, LEVELS[max(1, min(level, 3))])
 
 
 def warn(msg: object, args: tuple[object, ...], site: Site, options: Options) -> None:
-    _send(_fields(safe_str(msg), args, options), site, 0, logging.WARNING)
+    """Log a warning."""
+    _send(_fields(msg, args, options), site, 0, logging.WARNING)
 
 
 def error(msg: object, args: tuple[object, ...], site: Site, options: Options) -> None:
-    _send(_fields(safe_str(msg), args, options), site, -1, logging.ERROR)
+    """Log an error."""
+    _send(_fields(msg, args, options), site, -1, logging.ERROR)
 
 
 def _send(fields: Fields, site: Site, verbosity: int, level: int) -> None:
@@ -38,11 +42,19 @@ def _send(fields: Fields, site: Site, verbosity: int, level: int) -> None:
     emit(Event.MESSAGE, fields, conversion.hidden if conversion else (), verbosity, level)
 
 
-def _fields(template: str, args: tuple[object, ...], options: Options) -> Fields:
-    """`options` are those of `logging`: `extra` and `exc_info` become redacted fields."""
-    fields: Fields = {Key.MESSAGE: template}
+def text_fields(msg: object, args: tuple[object, ...], lead: str = "") -> Fields:
+    """A message and its template. An object that is given as the message is a value."""
+    template = lead + (msg if type(msg) is str else safe_str(msg))
+    if not isinstance(msg, str):
+        return {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: f"{lead}%s"}
     if args:
-        fields = {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: template}
+        return {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: template}
+    return {Key.MESSAGE: template}
+
+
+def _fields(msg: object, args: tuple[object, ...], options: Options, lead: str = "") -> Fields:
+    """`extra` and `exc_info` become redacted fields."""
+    fields = text_fields(msg, args, lead)
     if not options:
         return fields
     if isinstance(extra := options.get("extra"), Mapping):
@@ -66,5 +78,6 @@ def fill(template: str, args: tuple[object, ...]) -> str:
     named = len(args) == 1 and isinstance(args[0], Mapping) and "%(" in template
     try:
         return template % (args[0] if named else args)
-    except Exception:  # arguments that don't fit, or a repr that raises: keep all the rest
+    except Exception as error:  # arguments that don't fit, or a repr that raises: keep the rest
+        reraise_foreign(error)
         return f"{template} [{', '.join(map(safe_repr, args))}]"

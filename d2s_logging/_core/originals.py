@@ -9,7 +9,7 @@ import os
 from typing import Final
 
 from d2s_logging._model.fields import Sensitivity, keys_of
-from d2s_logging._redaction import Mode, Policy, forget, remember, remember_variables
+from d2s_logging._redaction import Policy, remember, remember_variables
 
 QUOTING: Final = keys_of(Sensitivity.CODE, Sensitivity.TEXT, Sensitivity.MESSAGE)
 """The keys whose text can quote an original."""
@@ -38,18 +38,18 @@ class Originals:
 
         It does so in the mode `off` too, since one sink or filter can be stricter.
         """
-        policy = Policy(Mode.SECRETS, policy.patterns)
         environment = getattr(os.environ, "_data", os.environ)  # compared without decoding it
         if environment != self._environment:  # a program can load a .env file at any time
-            self._environment = dict(environment)
-            remember_variables(os.environ.copy())
+            snapshot = dict(environment)
+            remember_variables(os.environ.copy(), policy)
+            self._environment = snapshot
         if source:
             remember(source, policy)
-        for path in list(self._unread):
-            remember("".join(linecache.getlines(path)), policy)
+        for path in list(self._unread) if self._unread else ():
+            remember(text := "".join(linecache.getlines(path)), policy)
+            policy.memory.run_time.add_source(text)
             self._unread.discard(path)  # only now, or another thread could log before it is learnt
 
     def forget(self) -> None:
-        """Drop every remembered secret."""
+        """Read everything again, since redaction's memory was emptied."""
         self._seen, self._unread, self._environment = set(), set(), None
-        forget()

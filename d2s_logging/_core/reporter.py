@@ -2,7 +2,8 @@
 
 import linecache
 import sys
-from collections.abc import Iterable, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Final
 
@@ -16,6 +17,7 @@ from d2s_logging._model.events import FINAL_LEVEL, FINDINGS, Event
 from d2s_logging._model.fields import Fields, Key, Language
 from d2s_logging._model.hints import NO_FIX
 from d2s_logging._model.reasons import Reason
+from d2s_logging._redaction import RunTimeKey, redact_fields
 from d2s_logging._trap import reraise_foreign
 
 FINAL_NAME: Final = "All Transformers"
@@ -26,6 +28,7 @@ _HARMLESS: Final = {
     *(Reason.GRAPH_TOO_SMALL, Reason.TENSORS_FROZEN),
 }
 _MOST_PASS_NAMES: Final = 100
+_MOST_CAUSES: Final = 20
 _LONGEST_LINE: Final = 2000  # a longer one is left out whole, since a cut could split a secret
 
 
@@ -44,8 +47,26 @@ class Reporter:
         self._suspects: dict[tuple[object, object], Fields] = {}
 
     def hide(self, strings: Iterable[str]) -> None:
-        """Name run-time strings, to be removed from the engine's words and graphs from now on."""
-        self.hidden.update(strings)
+        """Name run-time strings, to be removed from the engine's words and graphs from now on.
+
+        A `RunTimeKey` goes from the names that an engine builds from it too.
+        """
+        for text in strings:
+            if type(text) is RunTimeKey and text in self.hidden:
+                self.hidden.discard(text)  # which may be a plain string
+            self.hidden.add(text)
+
+    def involves(self, path: str | None) -> None:
+        """Code of this file goes into the graph, so `redact_modules` must cover what follows."""
+        modules = runtime.emitter.modules
+        if modules.rules and (mode := modules.of_path(path)):
+            modules.note(mode, self._receivers())
+
+    def redacted(self, fields: Fields) -> Fields:
+        """Fields for a message that goes to another logger than ours, redacted as ours are."""
+        self._learn_secrets()
+        policy = runtime.emitter.policy_for(Event.MESSAGE, self.ids | self.site.fields() | fields)
+        return redact_fields(fields, policy, self.hidden)
 
     def report(
         self,
@@ -63,6 +84,8 @@ class Reporter:
         `fields`. Its `stack` is the user's lines that were being traced, outermost first, and its
         `cause` is the line that made the graph depend on the thing.
         """
+        if site:
+            self.involves(site.path)
         suspect = event in (Event.SKIPPED, Event.FALLBACK) and reason not in _HARMLESS
         on = wanted(event)
         if not (on or suspect):
@@ -92,7 +115,8 @@ class Reporter:
 
     def source(self, code: Code, site: Site | None = None) -> None:
         """A function's source, whose first line is at the site's line."""
-        runtime.originals.note((site or self.site).path)
+        runtime.originals.note(path := (site or self.site).path)
+        self.involves(path)
         if wanted(Event.SOURCE):
             self.report(Event.SOURCE, site, fields=_code_fields(code, Language.PYTHON))
 
@@ -150,6 +174,9 @@ class Reporter:
     ) -> Fields:
         """The engine raised. An earlier skip is named with it, best one on a line of `stack`."""
         found = exception_fields(error)
+        if runtime.emitter.modules.rules:
+            for path in {*_files_of(error), *(frame.path for frame in stack)}:
+                self.involves(path)
         if stack:
             found[Key.EXCEPTION_STACK] = "\n".join(
                 f'  File "{frame.path}", line {frame.line}, in {frame.function}' for frame in stack
@@ -187,6 +214,10 @@ class Reporter:
             related[Key.RELATED_SEQUENCE] = sequence or earlier.get(Key.RELATED_SEQUENCE)
         self._suspects[place] = {key: value for key, value in related.items() if value is not None}
 
+    def _receivers(self) -> Iterator[Fields]:
+        """The conversions that take in whatever code this one does."""
+        yield self.ids | self.site.fields()
+
     def _learn_secrets(self) -> None:
         runtime.learn_secrets()
 
@@ -207,6 +238,15 @@ def passes_if_none_chosen() -> str:
     if isinstance(chosen, int) or chosen == ALL_PASSES or len(names) >= _MOST_PASS_NAMES:
         return ""
     return "" if any(selects(chosen, 0, name) for name in names) else ", ".join(names)
+
+
+def _files_of(error: BaseException | None) -> Iterator[str]:
+    """Those that an error and its causes passed through."""
+    for _ in range(_MOST_CAUSES):
+        if error is None:
+            return
+        yield from (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+        error = error.__context__ if error.__cause__ is None else error.__cause__
 
 
 def _finding_fields(site: Site, stack: Sequence[Site], cause: Site | None) -> Fields:

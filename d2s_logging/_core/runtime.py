@@ -120,6 +120,7 @@ class Runtime:
             self._losses_due, self._loss_pause = 0.0, _COUNTS_DUE
             self.settings.reset()
             self.originals.forget()
+            self.emitter.forget()
             self.losses.forget_causes()
             self.pass_names.clear()
 

@@ -11,7 +11,8 @@ from d2s_logging._core.notices import warn
 from d2s_logging._core.parsers import number_or_text, parse_code_level, parse_verbosity
 from d2s_logging._core.sink_specs import SinkSpec, parse_sinks
 from d2s_logging._model.events import LEVELS, LOGGER_NAME
-from d2s_logging._redaction import Mode, Policy, parse_mode, parse_patterns
+from d2s_logging._redaction import Mode, Policy, parse_mode, parse_modules, parse_patterns
+from d2s_logging._redaction.policy import Patterns
 
 logger: Final = logging.getLogger(LOGGER_NAME)
 
@@ -62,7 +63,23 @@ SETTINGS: Final = {
         "more regular expressions to mask; one a line in the variable",
         "none",
     ),
+    "redact_modules": Setting(
+        parse_modules,
+        "D2S_REDACT_MODULES",
+        None,
+        "a stricter mode for modules and those under them, as `corp.ranker=source,corp=literals`",
+        "none",
+    ),
+    "redact_allow": Setting(
+        parse_patterns,
+        "D2S_REDACT_ALLOW",
+        None,
+        "regular expressions that `secrets` leaves alone; one a line in the variable",
+        "none",
+    ),
 }
+
+FLOOR_VARIABLE: Final = "D2S_REDACT_MIN"
 
 Layer = dict[str, Any]
 """The parsed values that one place gives. Change it through `Settings.update`."""
@@ -70,7 +87,10 @@ Layer = dict[str, Any]
 # What a layer can hold beside the settings: the two `also_to_stdout` switches, that the program
 # is under `d2s run`, and that the config file couldn't be read.
 _STATES: Final = {"logs_to_stdout", "code_to_stdout", "verdict", "unreadable"}
+_ALLOW_VARIABLE: Final = SETTINGS["redact_allow"].variable
+_OPERATORS: Final = (FLOOR_VARIABLE, _ALLOW_VARIABLE)
 _UNREADABLE: Final = object()
+_FAIL_CLOSED: Final = ("redact", "redact_patterns", "redact_modules")
 _REDACTING: Final = re.compile(r"(?i)redact\s*=|=\s*(source|literals)")
 
 
@@ -92,6 +112,8 @@ class Settings:
         self.ceiling = sys.maxsize
         """No verbosity above this can be on. It lets a disabled call return after one test."""
         self._read: dict[str, tuple[str, Any]] = {}  # by setting, so that a bad value warns once
+        self._at_start = {name: os.environ.get(name, "") for name in _OPERATORS}
+        self._floors: dict[str, Mode] = {}  # by each text that the variable has had
 
     def update(self, layer: Layer, values: Mapping[str, Any]) -> None:
         """Set a layer's values; None takes one out."""
@@ -109,6 +131,7 @@ class Settings:
         for layer in self.layers:
             self.update(layer, dict.fromkeys(layer))
         self._read.clear()
+        self._floors.clear()
 
     def verbosity(self) -> int:
         """The verbosity as it was given, which can be above 3."""
@@ -141,15 +164,34 @@ class Settings:
         return "verdict" in self.defaults and given == [None] * 3 and not logger.level
 
     def policy(self) -> Policy:
-        """What to redact. Patterns add up, so that no layer can unmask what another hides."""
-        mode, patterns = self._lookup("redact"), self._from_environment("redact_patterns") or ()
-        if patterns is _UNREADABLE:
-            mode, patterns = Mode.SOURCE, ()
-        if self.config_file.get("unreadable") or self._lookup("sinks") is _UNREADABLE:
+        """What to redact. Patterns and modules add up: no layer can unmask what another hides."""
+        mode = self._lookup("redact")
+        patterns, modules = self._added_up("redact_patterns"), self._added_up("redact_modules")
+        unreadable = self.config_file.get("unreadable") or self._lookup("sinks") is _UNREADABLE
+        if unreadable or mode is _UNREADABLE or patterns is None or modules is None:
             mode = Mode.SOURCE  # what couldn't be read may have been stricter
-        patterns += sum((layer.get("redact_patterns", ()) for layer in self.layers), ())
-        mode = {None: Mode.SECRETS, _UNREADABLE: Mode.SOURCE}.get(mode, mode)
-        return Policy(mode, tuple(dict.fromkeys(patterns)))
+        mode = max(Mode.SECRETS if mode is None else mode, floor := self.floor())
+        if floor and any(layer.get("redact_allow") for layer in self.layers):
+            warn(f"under {FLOOR_VARIABLE}, only {_ALLOW_VARIABLE} counts; ignoring redact_allow")
+        return Policy(mode, patterns or (), self.allowed(), modules or ())
+
+    def floor(self) -> Mode:
+        """The strictest that `D2S_REDACT_MIN` has been, since a program can change a variable."""
+        for text in (self._at_start[FLOOR_VARIABLE], os.environ.get(FLOOR_VARIABLE, "")):
+            if text.strip() and text not in self._floors:
+                try:
+                    self._floors[text] = parse_mode(text, FLOOR_VARIABLE)
+                except ValueError as error:
+                    self._floors[text] = Mode.SOURCE
+                    warn(f"{error}; logging no source")
+        return max(self._floors.values(), default=Mode.OFF)
+
+    def allowed(self) -> Patterns:
+        """The allow list. Under a floor it is the operator's alone, since it loosens `secrets`."""
+        if not self.floor():
+            return self._added_up("redact_allow") or ()
+        started = self._at_start[_ALLOW_VARIABLE] if self._at_start[FLOOR_VARIABLE] else None
+        return self._from_environment("redact_allow", started) or ()
 
     def _lookup(self, name: str) -> Any:
         for layer in (self.api, self.cli):
@@ -161,8 +203,15 @@ class Settings:
     def _from_config(self, name: str) -> Any:
         return self.config_file.get(name, self.dict_config.get(name))
 
-    def _from_environment(self, name: str) -> Any:
-        if not (text := os.environ.get(SETTINGS[name].variable, "").strip()):
+    def _added_up(self, name: str) -> tuple[Any, ...] | None:
+        """The items that the variable and every layer give, or None if the variable is bad."""
+        if (items := self._from_environment(name) or ()) is _UNREADABLE:
+            return None
+        return tuple(dict.fromkeys(sum((layer.get(name, ()) for layer in self.layers), items)))
+
+    def _from_environment(self, name: str, text: str | None = None) -> Any:
+        text = os.environ.get(SETTINGS[name].variable, "") if text is None else text
+        if not (text := text.strip()):
             return None
         if self._read.get(name, ("",))[0] != text:
             self._read[name] = text, _parse_variable(name, text)
@@ -176,6 +225,6 @@ def _parse_variable(name: str, text: str) -> Any:
             number_or_text(text) if name == "verbosity" else text, setting.variable
         )
     except (TypeError, ValueError) as error:
-        strict = name.startswith("redact") or (name == "sinks" and _REDACTING.search(text))
+        strict = _REDACTING.search(text) if name == "sinks" else name in _FAIL_CLOSED
         warn(f"{error}; {'logging no source' if strict else 'ignoring it'}")
         return _UNREADABLE if strict else None

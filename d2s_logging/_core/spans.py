@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 
+from d2s_logging._core.filters import RedactionFilter
 from d2s_logging._core.losses import spans_of
 from d2s_logging._core.routes import Route, Span
 from d2s_logging._core.runtime import runtime
@@ -10,7 +11,6 @@ from d2s_logging._core.settings import logger
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.records import fields_of, new_head, new_record
-from d2s_logging._redaction import RedactionFilter
 
 
 class Spans:
@@ -18,6 +18,7 @@ class Spans:
 
     def __init__(self, fields: Fields, parent: "Spans | None") -> None:
         self.ids: Fields = {}
+        self._fields = fields
         self._open: dict[Route, Span] = {}
         for route in runtime.emitter.ready().routes:
             if not route.sink.traces:
@@ -30,10 +31,11 @@ class Spans:
                 runtime.losses.add(spans_of(route.name), error)
 
     def end(self, fields: Fields, failed: bool, hidden: set[str]) -> None:
+        """End each span with the conversion's outcome."""
         while self._open:
             route, span = self._open.popitem()
             try:
-                seen = _seen(route, fields, hidden) if fields else {}
+                seen = _seen(route, self._fields | fields, hidden) if fields else {}
                 span.end({key: seen[key] for key in fields if key in seen}, failed)
             except Exception as error:
                 runtime.losses.add(spans_of(route.name), error)

@@ -1,10 +1,10 @@
 """Credentials that are passed by position, so that only the callee says what they are."""
 
-import re
 from typing import Final
 
 from d2s_logging._redaction.collector import Collector
 from d2s_logging._redaction.names import Credential, Level, credential
+from d2s_logging._redaction.regexes import re
 
 _PASSWORD: Final = Credential(Level.STRONG, "password")
 _MAYBE_PASSWORD: Final = Credential(Level.MEDIUM, "password")

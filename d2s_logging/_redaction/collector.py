@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import re
 from typing import Final
 
 from d2s_logging._redaction.expressions import Piece, Value, values
@@ -10,6 +9,7 @@ from d2s_logging._redaction.lexer import STRING, Source, unescape
 from d2s_logging._redaction.likeness import SCHEME, is_secret
 from d2s_logging._redaction.matches import Span
 from d2s_logging._redaction.names import Credential, Level
+from d2s_logging._redaction.regexes import re
 
 _STRETCH: Final = 1000  # characters
 _FEWEST_TOKENS: Final = 30

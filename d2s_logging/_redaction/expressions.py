@@ -1,12 +1,12 @@
 """The literals that make up the value of a Python expression."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from d2s_logging._redaction.lexer import STRING
 from d2s_logging._redaction.names import Level, credential
+from d2s_logging._redaction.regexes import re
 
 # Within another string, as in JSON inside JSON, a literal's own quotes are escaped.
 LITERAL: Final = (

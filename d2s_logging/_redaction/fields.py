@@ -1,15 +1,22 @@
 """Redact the fields of a record, each according to what it can hold."""
 
+import functools
 import hashlib
-from collections.abc import Collection
-from typing import Any, Final
+import operator
+import re
+from collections.abc import Callable, Collection
+from typing import Any, Final, NamedTuple
+
+import orjson
 
 from d2s_logging._model.events import Event
-from d2s_logging._model.fields import Aspect, Fields, Key, Language, Sensitivity, keys_of
+from d2s_logging._model.fields import KEYS, Aspect, Fields, Key, Language, Sensitivity, keys_of
+from d2s_logging._redaction import graphs
+from d2s_logging._redaction.lexer import Source, unescape
 from d2s_logging._redaction.likeness import is_secret
-from d2s_logging._redaction.literals import strip_literals, strip_numbers
-from d2s_logging._redaction.masking import TooLargeError, mask_secrets, memory
-from d2s_logging._redaction.matches import BLANK, marker
+from d2s_logging._redaction.literals import strip_literals
+from d2s_logging._redaction.masking import TooLargeError, mask_secrets, secrets_in, unless_allowed
+from d2s_logging._redaction.matches import BLANK, MARKER, marker, mask, outside_markers
 from d2s_logging._redaction.names import Credential, Level, credential
 from d2s_logging._redaction.policy import Mode, Policy
 from d2s_logging._trap import reraise_foreign
@@ -18,81 +25,152 @@ _PLAIN, _NAMES, _MESSAGES, _PROSE, _CHANGES, _ELEMENTS = (
     keys_of(Sensitivity[name]) for name in ("FIXED", "NAME", "MESSAGE", "TEXT", "VALUE", "ELEMENT")
 )
 # For each mode, its name and those of the stricter ones.
-_AT_LEAST: Final = [[other.name.lower() for other in Mode if other >= mode] for mode in Mode]
-_SECRETS, _LITERALS, _SOURCE = Mode.SECRETS, Mode.LITERALS, Mode.SOURCE  # an enum's lookup is slow
+_AT_LEAST: Final = tuple(tuple(m.name.lower() for m in Mode if m >= mode) for mode in Mode)
+_OFF, _SECRETS, _LITERALS, _SOURCE = Mode  # an enum's lookup is slow
 _UNNAMED: Final = credential("")
+_ANY_NUMBER: Final = re.compile(r"(?<!\w)\.?\d(?:[eE][+-]\d|[\w.])*|\b(?:True|False)\b")
+_SUBSCRIPT: Final = re.compile(r"""\[(?:b?["'(].*["')]|-?[\d.]{3,})\]""", re.S)
+_ONLY_JSON: Final = (
+    orjson.OPT_PASSTHROUGH_DATACLASS
+    | orjson.OPT_PASSTHROUGH_DATETIME
+    | orjson.OPT_PASSTHROUGH_SUBCLASS
+)
+_LONGEST_GLANCE: Final = 4000  # bytes
 
 
 class _Withheld(Exception):
-    """The mode removes the whole field."""
+    """A whole field goes. Its argument is the value of `d2s.redaction.withheld`."""
 
 
-def redact_fields(fields: Fields, policy: Policy, hidden: Collection[str] = ()) -> Fields:
-    """A redacted copy of a record's fields. Idempotent, only tightens, never raises.
+class _Layout(NamedTuple):
+    """What a record's keys alone say."""
 
-    `Key.MESSAGE` is present for `d2s.message` alone. `hidden` holds run-time strings.
+    keys: tuple[str, ...]  # those that can hold something of the user's
+    values: Callable[[Fields], object]
+    strictest: Mode  # up to this mode, only a clue or a known secret can change such a record
+    quotes: bool  # whether a field can quote a run-time string
+
+
+@functools.lru_cache(512)
+def _layout(every: tuple[str, ...]) -> _Layout:
+    keys = tuple(key for key in every if key not in _PLAIN)
+    bound = [key for key in keys if key not in KEYS]
+    strictest = _SOURCE if _NAMES.issuperset(keys) else _SECRETS
+    if Key.HINT_REFERENCE in every or Key.CHANGE_SUBJECT in every:
+        strictest = _SECRETS
+    if Key.CODE in keys or not _CHANGES.isdisjoint(keys):
+        strictest = _OFF
+    if any(type(key) is not str or _is_undeclared(key) or credential(key).level for key in bound):
+        strictest = _OFF
+    values = operator.itemgetter(*keys) if keys else len
+    return _Layout(keys, values, strictest, Key.HINT_REFERENCE in every or not {*keys} <= _NAMES)
+
+
+def _is_undeclared(key: object) -> bool:
+    return isinstance(key, str) and key.startswith("d2s.") and key not in KEYS
+
+
+def redact_fields(fields: Fields, policy: Policy, hidden: Collection[str] | None = ()) -> Fields:
+    """A redacted copy of a record's fields. It is idempotent, and only tightens.
+
+    `Key.MESSAGE` is present for `d2s.message` alone. `hidden` holds the run-time strings, and is
+    None for a record that was made earlier. No error of ours is raised.
     """
-    version = memory.version
-    redacted = _Redaction(fields, policy, hidden).run()
-    if version == memory.version:
-        return redacted
-    # A secret that one field has just given away may stand, unnamed, in an earlier one.
-    return _Redaction(fields, policy, hidden).run()
+    layout, secrets = _layout(tuple(fields)), policy.memory.secrets
+    if _is_clean(fields, layout, policy, hidden):
+        out, count = fields.copy(), 0
+    else:
+        version = secrets.version
+        out, count = _Redaction(fields, policy, hidden).run(layout.keys)
+        if (
+            version != secrets.version
+        ):  # one field's secret may stand, unnamed, in an earlier one
+            out, count = _Redaction(fields, policy, hidden).run(layout.keys)
+    if out.get(Key.REDACTION_MODE) not in (names := _AT_LEAST[policy.mode]):
+        out[Key.REDACTION_MODE] = names[0]
+    earlier = out.get(Key.REDACTION_COUNT)
+    out[Key.REDACTION_COUNT] = count + earlier if type(earlier) is int else count
+    return out
+
+
+def code_fields(code: str) -> Fields:
+    """Redacted code, with its hash and its size."""
+    digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()[:16]
+    return {Key.CODE: code, Key.CODE_SIZE: len(code), Key.CODE_HASH: digest}
+
+
+def _is_clean(
+    fields: Fields, layout: _Layout, policy: Policy, hidden: Collection[str] | None
+) -> bool:
+    """Most records hold only known words, which one look at all their values can tell."""
+    if not _OFF < policy.mode <= layout.strictest or policy.patterns or (hidden and layout.quotes):
+        return False
+    try:
+        data = orjson.dumps(layout.values(fields), None, _ONLY_JSON)
+    except TypeError as error:
+        reraise_foreign(error)
+        return False
+    memory = policy.memory
+    return (
+        len(data) < _LONGEST_GLANCE
+        and 92 not in data  # a backslash: an escape would change the word after it
+        and memory.words.is_harmless(data)
+        and not memory.secrets.may_be_in(data.decode())
+    )
 
 
 class _Redaction:
-    __slots__ = ("count", "fields", "hidden", "mode", "patterns")
+    __slots__ = ("count", "fields", "hidden", "mode", "policy")
 
-    def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str]) -> None:
-        self.fields, self.mode, self.patterns = fields, policy.mode, policy.patterns
+    def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str] | None) -> None:
+        self.fields, self.mode, self.policy = fields, policy.mode, policy
         self.hidden, self.count = hidden, 0
 
-    def run(self) -> Fields:
-        fields, mode = self.fields, self.mode
-        out = fields.copy()
-        for key, value in fields.items():
-            if key in _PLAIN:
-                continue
+    def run(self, keys: tuple[str, ...]) -> tuple[Fields, int]:
+        out = self.fields.copy()
+        for key in keys:
+            value = out[key]
             try:
                 if key == Key.CODE:
                     self._code(value, out)
-                elif mode:
-                    out[key] = self._name(value) if self._is_name(key) else self._field(key, value)
+                elif key not in KEYS and _is_undeclared(key):
+                    raise _Withheld("undeclared")
+                elif self.mode:
+                    out[key] = self._field(key, value)
             except Exception as error:
                 reraise_foreign(error)
                 self._withhold(out, key, error)
-        if fields.get(Key.REDACTION_MODE) not in _AT_LEAST[mode]:
-            out[Key.REDACTION_MODE] = _AT_LEAST[mode][0]
-        earlier = fields.get(Key.REDACTION_COUNT)
-        out[Key.REDACTION_COUNT] = self.count + earlier if type(earlier) is int else self.count
-        return out
-
-    def _is_name(self, key: str) -> bool:
-        return key in _NAMES and not (key == Key.HINT and Key.HINT_REFERENCE in self.fields)
+        return out, self.count
 
     def _withhold(self, out: Fields, key: str, error: Exception) -> None:
-        if isinstance(error, _Withheld):
-            out.setdefault(Key.WITHHELD, "mode")
-        else:
-            out[Key.WITHHELD] = "too_large" if isinstance(error, TooLargeError) else "error"
-            if key == Key.CODE:
-                out.pop(Key.CODE_HASH, None)  # it is of text that was redacted less
+        why = "too_large" if isinstance(error, TooLargeError) else "error"
+        why = error.args[0] if isinstance(error, _Withheld) else why
+        if why != "mode" or Key.WITHHELD not in out:
+            out[Key.WITHHELD] = why
+        if why != "mode" and key == Key.CODE:
+            out.pop(Key.CODE_HASH, None)  # it is of text that was redacted less
         self.count += 1
         if key == Key.MESSAGE:
-            out[key] = BLANK if isinstance(error, _Withheld) else marker(out[Key.WITHHELD])
+            out[key] = BLANK if why == "mode" else marker(why)
         else:
             del out[key]
 
     def _field(self, key: str, value: Any) -> Any:
+        if key in _NAMES and not (key == Key.HINT and Key.HINT_REFERENCE in self.fields):
+            if key == Key.CHANGE_SUBJECT and self.mode >= _LITERALS:  # as older logs have it
+                value = self._counted(_SUBSCRIPT.subn("[...]", value))
+            return self._name(value)
         if key in _CHANGES and self.fields.get(Key.CHANGE_ASPECT, Aspect.VALUE) != Aspect.VALUE:
             return self._name(value)
         if self.mode >= _LITERALS:
             return self._strictly(key, value)
-        if key in _MESSAGES or key in _PROSE:
-            return self._text(value) if type(value) is str else self._bound(value, _UNNAMED)
+        if type(value) is str and (key in _MESSAGES or key in _PROSE):
+            return self._text(value, hide=key != Key.LINE_TEXT)
         if key in _CHANGES:
             return self._argument(value)
-        return value if key in _ELEMENTS else self._bound(value, credential(key))
+        if key in _ELEMENTS:
+            return value
+        return self._bound(value, _UNNAMED if key in KEYS else credential(key))
 
     def _counted(self, result: tuple[str, int]) -> str:
         self.count += result[1]
@@ -100,38 +178,45 @@ class _Redaction:
 
     def _name(self, value: Any) -> Any:
         if isinstance(value, str):
-            value, count = mask_secrets(value, self.patterns, True)
-            self.count += count
+            return self._counted(mask_secrets(value, self.policy, True))
         return list(map(self._name, value)) if type(value) is list else value
 
-    def _text(self, text: str, hide: bool = True) -> str:
-        text, count = mask_secrets(text, self.patterns, False, self.hidden if hide else ())
-        self.count += count
-        return text
+    def _text(self, text: str, hide: bool = True, is_graph: bool = False) -> str:
+        if not (hide and self.hidden):
+            return self._counted(mask_secrets(text, self.policy))
+        source, strict, strings = Source(text), self.mode >= _LITERALS, self.policy.memory.run_time
+        spans = secrets_in(source, self.policy)
+        found = outside_markers(text, strings.find(source, self.hidden, is_graph, strict))
+        values = unless_allowed(text, found, () if strict else self.policy.allowed)
+        return self._counted(mask(text, spans + [(a, b, strings.kind(v)) for a, b, v in values]))
 
-    def _stripped(self, text: str, hide: bool = True) -> str:
+    def _stripped(self, text: str, hide: bool = True, is_graph: bool = False) -> str:
         """Literals go first, so that no guess about a secret can move a quote or a comment sign."""
         if hide and self.hidden:  # an engine may print one with its quotes unescaped
-            text = self._text(text)
+            text = self._text(text, is_graph=is_graph)
         else:
-            mask_secrets(text, self.patterns)  # to learn them
-        return self._text(self._counted(strip_literals(text)), hide=False)
+            mask_secrets(text, self.policy)  # to learn them
+        stripped = graphs.strip_code(text) if is_graph else strip_literals(text)
+        return self._text(self._counted(stripped), hide=False)
 
     def _code(self, code: str, out: Fields) -> None:
         graph = self.fields.get(Key.CODE_LANGUAGE) == Language.GRAPH
-        if self.mode < _LITERALS:
-            code = self._text(code, graph) if self.mode else code
-            size = len(code)
-        else:
-            size = len(mask_secrets(code, self.patterns, False, self.hidden if graph else ())[0])
-            code = self._stripped(code, graph)
-            code = self._counted(strip_numbers(code)) if graph else code
-        if self.fields.get(Key.REDACTION_MODE) != "literals":
-            out[Key.CODE_SIZE] = size
-        out[Key.CODE] = code
-        out[Key.CODE_HASH] = hashlib.sha256(code.encode(errors="replace")).hexdigest()[:16]
+        if self.mode >= _LITERALS:
+            code = self._stripped(code, graph, graph)
+            if graph:
+                code = self._counted(graphs.strip_numbers(code))
+            if graph and self.hidden is None and not self._was(_LITERALS):
+                code = self._counted(graphs.number_generated_names(code))
+        elif self.mode:
+            code = self._text(code, graph, graph)
+        if self.mode == _SOURCE:  # or a reader could try numbers until the hash fits
+            code = _ANY_NUMBER.sub("0", code)
+        out.update(code_fields(code))
         if self.mode == _SOURCE:
-            raise _Withheld
+            raise _Withheld("mode")
+
+    def _was(self, mode: Mode) -> bool:
+        return self.fields.get(Key.REDACTION_MODE) in _AT_LEAST[mode]
 
     def _strictly(self, key: str, value: Any) -> str:
         """Under `literals` and `source`. Most prose goes, since it can hold a value unquoted."""
@@ -139,17 +224,26 @@ class _Redaction:
             return value
         own_words = key == Key.REASON_TEXT and self.fields.get(Key.EVENT) == Event.DROPPED
         if self.mode == _SOURCE or not (key in _MESSAGES or own_words):
-            raise _Withheld
+            raise _Withheld("mode")
         if isinstance(value, dict):  # a structured message
-            value = value.get("event", BLANK)
-        template = self.fields.get(Key.MESSAGE_TEMPLATE, value)
+            value = value.get("event")
+        if not isinstance(template := self.fields.get(Key.MESSAGE_TEMPLATE, value), str):
+            raise _Withheld("mode")
         return self._stripped(template)
 
     def _argument(self, value: Any) -> Any:
         """A value that caused a recompile. Any string in it is the program's data."""
-        if isinstance(value, str) and ("'" in value or '"' in value):
-            return self._stripped(value)
-        return self._bound(value, credential(str(self.fields.get(Key.CHANGE_SUBJECT))))
+        if not (isinstance(value, str) and ("'" in value or '"' in value)):
+            return self._bound(value, credential(str(self.fields.get(Key.CHANGE_SUBJECT))))
+
+        def numbered(start: int, end: int) -> str:
+            quote, text = value[start], unescape(value[start + 1 : end - 1])
+            if not text or MARKER.fullmatch(text) or self.policy.allows(text):
+                return str(value[start:end])
+            return f"{quote}{marker(self.policy.memory.run_time.kind(text))}{quote}"
+
+        mask_secrets(value, self.policy)  # to learn them
+        return self._text(self._counted(strip_literals(value, numbered)), hide=False)
 
     def _bound(self, value: Any, name: Credential) -> Any:
         """A value of the application's, under a name that may be a credential's."""
@@ -157,7 +251,7 @@ class _Redaction:
             return (name.level and self._by_name(value, name)) or self._text(value)
         if value is None or isinstance(value, bool | float):
             return value
-        if isinstance(value, int) and not self.patterns:
+        if isinstance(value, int) and not self.policy.patterns:
             pin = name.level and value >= 1000 and name.level == Level.STRONG
             return (pin and self._by_name(str(value), name)) or value
         if isinstance(value, dict):
@@ -176,7 +270,9 @@ class _Redaction:
     def _by_name(self, value: str, name: Credential) -> str | None:
         if not is_secret(value, name.level) or (value.isdigit() and len(value) < 4):
             return None
-        memory.learn([(value, name.kind)])
+        if self.policy.allows(value):
+            return None
+        self.policy.memory.secrets.learn([(value, name.kind)])
         self.count += 1
         return marker(name.kind)
 

@@ -3,8 +3,9 @@
 import bisect
 import functools
 import keyword
-import re
 from typing import Final, NamedTuple
+
+from d2s_logging._redaction.regexes import re
 
 BODIES: Final = {
     quote * count: (

@@ -1,9 +1,9 @@
 """Whether a value looks like a secret."""
 
-import re
 from typing import Final
 
 from d2s_logging._redaction.names import Level, credential
+from d2s_logging._redaction.regexes import re
 
 # For each letter, those that commonly follow it in English words and in code.
 _FOLLOWERS: Final = """abcdfgiklmnprstuvwxy baeilorsuy cacehiklorstuy dadeilorstuy

@@ -4,11 +4,12 @@
 """
 
 import keyword
-import re
+from collections.abc import Callable
 from typing import Final
 
 from d2s_logging._redaction.lexer import BODIES
 from d2s_logging._redaction.matches import BLANK
+from d2s_logging._redaction.regexes import re
 
 _OPENER: Final = re.compile(r"""(?P<quote>\"\"\"|'''|"|')|#[^\r\n]*""")
 _BODY: Final = {quote: re.compile(body + quote) for quote, body in BODIES.items()}
@@ -22,15 +23,15 @@ _IN_TEXT: Final = re.compile(r"""\\\r\n|\\[^{}]|\{\{|[{}"'\r\n]""")
 _IN_FIELD: Final = re.compile(
     r"""([A-Za-z]{0,2})(\"\"\"|'''|"|')|#[^\r\n]*|[(\[{}\]):]|\w++(?!["'])"""
 )
-# Not the digits of a name, of a value's number (%3) or of a tensor type (3x4xf32).
-_NUMBER: Final = re.compile(
-    r"(?<![\w%])(?:0[xX][\da-fA-F]+|(?:\d[\d_]*+\.?\d*+|\.\d++)(?:[eE][+-]?\d+)?+[jfL]?+"
-    r"|[Tt]rue|[Ff]alse|inf|nan)(?!\w)"
-)
 
 
-def strip_literals(text: str) -> tuple[str, int]:
-    """The code with its strings and comments blanked, and how many. Lines keep their numbers."""
+def strip_literals(
+    text: str, instead: Callable[[int, int], str | None] | None = None
+) -> tuple[str, int]:
+    """The code with its strings and comments blanked, and how many. Lines keep their numbers.
+
+    `instead` is given the start and end of each whole string, and may say what takes its place.
+    """
     parts: list[str] = []
     done = count = 0
     first: tuple[int, int, int] | None = None  # the state before this line's first string
@@ -41,7 +42,8 @@ def strip_literals(text: str) -> tuple[str, int]:
         if quote is None:
             end, blank = opener.end(), f"# {BLANK}" if opener[0].strip("# ") else opener[0]
         elif end := _string_end(text, start, quote):
-            blank = _blank(text[start + len(quote) : end - len(quote)], quote)
+            body = text[start + len(quote) : end - len(quote)]
+            blank = (instead and instead(start, end)) or _blank(body, quote)
         elif len(quote) == 3 and not text[start + 3 : start + 4].isalnum():
             # It may close a string that began before the text did, so nothing is sure to be code.
             blank = BLANK + "".join(_NEWLINE.findall(text))
@@ -59,11 +61,6 @@ def strip_literals(text: str) -> tuple[str, int]:
         count += blank != text[start:end]
         done = end
     return "".join([*parts, text[done:]]), count
-
-
-def strip_numbers(text: str) -> tuple[str, int]:
-    """For a graph, where a constant may be an argument's value or a tensor's element."""
-    return _NUMBER.subn("...", text)
 
 
 def _next_opener(text: str, at: int) -> re.Match[str] | None:

@@ -109,8 +109,8 @@ def _redact(fields: Fields, policy: Policy) -> Fields:
         redacted: Fields = redact_fields({"": fields}, policy).get("", {Key.WITHHELD: "error"})
         return redacted
     if fields.get(Key.EVENT) == Event.MESSAGE:
-        return redact_fields(fields, policy)
-    redacted = redact_fields({k: v for k, v in fields.items() if k != Key.MESSAGE}, policy)
+        return redact_fields(fields, policy, None)
+    redacted = redact_fields({k: v for k, v in fields.items() if k != Key.MESSAGE}, policy, None)
     try:
         redacted[Key.MESSAGE] = summary(redacted)
     except (KeyError, TypeError, ValueError):  # a damaged record
@@ -126,7 +126,9 @@ class _Chunks:
         self._held: dict[str, dict[int, Fields]] = {}
 
     def add(self, chunk: Fields) -> list[Fields]:
-        name = repr([chunk.get(key) for key in (Key.RUN, Key.RANK, Key.PID, Key.SEQUENCE)])
+        name = repr(
+            [chunk.get(key) for key in (Key.RUN, Key.PROCESS, Key.RANK, Key.PID, Key.SEQUENCE)]
+        )
         index, count = chunk[Key.CHUNK_INDEX], chunk.get(Key.CHUNK_COUNT)
         key = Key.CODE if Key.CODE in chunk else Key.MESSAGE
         held = self._held.setdefault(name, {})

@@ -1,123 +1,100 @@
 """Redact one text."""
 
-import contextlib
-import functools
-from collections.abc import Collection, Mapping
+import bisect
+from collections.abc import Iterable, Mapping
 from typing import Final
 
+from d2s_logging._redaction.graphs import strip_code
 from d2s_logging._redaction.lexer import Source
 from d2s_logging._redaction.likeness import is_secret
-from d2s_logging._redaction.literals import strip_literals
-from d2s_logging._redaction.matches import BLANK, Span, marker, mask
-from d2s_logging._redaction.memory import Memory
+from d2s_logging._redaction.matches import BLANK, Span, marker, mask, outside_markers
 from d2s_logging._redaction.names import credential
-from d2s_logging._redaction.policy import Mode, Patterns, Policy, parse_mode
-from d2s_logging._redaction.secrets import find_secrets, forget_words, has_clues
+from d2s_logging._redaction.policy import Mode, Patterns, Policy
+from d2s_logging._redaction.secrets import find_secrets, pattern_matches
+from d2s_logging._trap import reraise_foreign, suppress
 
 MAX_SIZE: Final = 16_000_000  # characters
 _CACHED_SIZE: Final = 2000
-
-_Findings = tuple[Source, list[Span], list[tuple[str, str]]]
-
-memory: Final = Memory()
 
 
 class TooLargeError(Exception):
     """The text is over MAX_SIZE."""
 
 
-def redact(text: str, mode: str = "secrets") -> str:
-    """Return `text` without its secrets, or without what a stricter `mode` removes.
-
-    `mode` is `off`, `secrets`, `literals` or `source`. The result depends on the arguments alone.
-    """
-    if not isinstance(text, str):
-        raise TypeError(f"text must be a str, not {type(text).__name__}")
-    return _redact(text, Policy(parse_mode(mode, "mode")), Memory())
-
-
 def redact_text(text: str, policy: Policy) -> str:
-    """Text of any kind, also cleaned of the secrets of earlier text. Never raises."""
-    return _redact(text, policy, memory)
-
-
-def _redact(text: str, policy: Policy, known: Memory) -> str:
+    """Text of any kind, also cleaned of the secrets of earlier text. No error of ours is raised."""
     if not policy.mode or not text:
         return text
     if policy.mode == Mode.SOURCE:
         return BLANK
     try:
-        masked = _mask(_findings(text, policy.patterns), known)[0]
+        masked = mask_secrets(text, policy)[0]
         if policy.mode == Mode.SECRETS:
             return masked
-        return _mask(_findings(strip_literals(text)[0], policy.patterns), known)[0]
+        return mask_secrets(strip_code(text)[0], policy)[0]
     except TooLargeError:
         return marker("too-large")
-    except Exception:
+    except Exception as error:
+        reraise_foreign(error)
         return marker("error")
 
 
 def remember(source: str, policy: Policy) -> None:
     """Learn the secrets of an original that isn't logged, though later text about it may be."""
-    redact_text(source, Policy(min(policy.mode, Mode.SECRETS), policy.patterns))
+    with suppress(Exception):
+        mask_secrets(source, policy)
 
 
-def remember_variables(variables: Mapping[str, str]) -> None:
+def remember_variables(variables: Mapping[str, str], policy: Policy) -> None:
     """Learn the environment's credentials, which stand in no source. `PWD` is none."""
     for name, value in variables.items():
-        with contextlib.suppress(Exception):
-            if len(value) >= 8 and name not in ("PWD", "OLDPWD"):
+        if len(value) >= 8 and name not in ("PWD", "OLDPWD"):
+            with suppress(Exception):
                 level, kind = credential(name)
-                memory.learn([(value, kind)] if is_secret(value, level) else [])
+                policy.memory.secrets.learn([(value, kind)] if is_secret(value, level) else [])
 
 
-def forget() -> None:
-    """Drop the remembered secrets."""
-    memory.clear()
-    _cached.cache_clear()
-    _cached_findings.cache_clear()
-    _hide.cache_clear()
-    forget_words()
-
-
-def mask_secrets(
-    text: str, patterns: Patterns, is_name: bool = False, hidden: Collection[str] = ()
-) -> tuple[str, int]:
-    """The text without its own secrets, remembered ones or hidden ones, and how many went."""
-    if hidden or len(text) > _CACHED_SIZE:
-        findings = _findings(text, patterns, is_name)
-        return _mask(findings, memory, is_name, _hide(frozenset(hidden)) if hidden else None)
-    return _cached(text, patterns, is_name, memory.version)
-
-
-@functools.lru_cache(maxsize=2)
-def _hide(values: frozenset[str]) -> Memory:
-    return Memory((value, "value") for value in values)
-
-
-@functools.lru_cache(maxsize=2048)
-def _cached(text: str, patterns: Patterns, is_name: bool, version: int) -> tuple[str, int]:
-    if not (patterns or memory.may_be_in(text) or has_clues(text)):
+def mask_secrets(text: str, policy: Policy, is_name: bool = False) -> tuple[str, int]:
+    """The text without its own secrets or remembered ones, and how many went."""
+    if len(text) > _CACHED_SIZE:
+        return mask(text, secrets_in(Source(text), policy, is_name))
+    memory = policy.memory
+    if not (policy.patterns or memory.secrets.may_be_in(text) or memory.words.has_clues(text)):
         return text, 0
-    return _mask(_cached_findings(text, patterns, is_name), memory, is_name)
+    key = (text, is_name, policy.patterns, policy.allowed, memory.secrets.version)
+    if (result := memory.results.get(key)) is None:
+        memory.keep(key, result := mask(text, secrets_in(Source(text), policy, is_name)))
+    return result
 
 
-def _findings(text: str, patterns: Patterns, is_name: bool = False) -> _Findings:
+def secrets_in(source: Source, policy: Policy, is_name: bool = False) -> list[Span]:
+    """The places of a text's own secrets, which are learnt, and of remembered ones."""
+    text, known = source.text, policy.memory.secrets
     if len(text) > MAX_SIZE:
         raise TooLargeError
-    source = Source(text)
-    return source, *find_secrets(source, patterns, random=not is_name)
+    spans, wholes = find_secrets(source, policy.memory.words.clues(text), random=not is_name)
+    if policy.allowed:
+        spans = unless_allowed(text, spans, policy.allowed)
+        wholes = [whole for whole in wholes if not policy.allows(whole[0])]
+    if policy.patterns:
+        spans += outside_markers(text, pattern_matches(text, policy.patterns))
+    if spans:
+        known.learn([(text[a:b], kind) for a, b, kind in spans if kind != "email"] + wholes)
+    return spans + unless_allowed(text, known.find(source, words=not is_name), policy.allowed)
 
 
-# These don't depend on what is remembered, so they outlast a new secret.
-_cached_findings: Final = functools.lru_cache(maxsize=2048)(_findings)
-
-
-def _mask(
-    findings: _Findings, known: Memory, is_name: bool = False, hidden: Memory | None = None
-) -> tuple[str, int]:
-    source, own, values = findings
-    if values:
-        known.learn(values)
-    spans = [*own, *known.find(source, words=not is_name), *(hidden.find(source) if hidden else ())]
-    return mask(source.text, spans) if spans else (source.text, 0)
+def unless_allowed(text: str, spans: Iterable[Span], allowed: Patterns) -> list[Span]:
+    """The spans that no expression matches whole, alone or with what stands round them."""
+    kept = list(spans)
+    for pattern in allowed if kept else ():
+        matches = [(-1, -1), *(match.span() for match in pattern.finditer(text))]
+        kept = [
+            (start, end, kind)
+            for start, end, kind in kept
+            if kind == "pattern"
+            or not (
+                end <= matches[bisect.bisect_left(matches, (start + 1, -1)) - 1][1]
+                or pattern.fullmatch(text[start:end])
+            )
+        ]
+    return kept

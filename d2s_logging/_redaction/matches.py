@@ -8,7 +8,7 @@ Span = tuple[int, int, str]
 """Start, end, and the kind of secret."""
 
 BLANK: Final = "[REDACTED]"
-MARKER: Final = re.compile(r"\[REDACTED(?:-[a-z]+)*\]")
+MARKER: Final = re.compile(r"\[REDACTED(?:-[a-z]+)*(?:-\d{1,9})?\]")
 
 _LINE: Final = re.compile(r"[^\r\n]+")
 
@@ -18,11 +18,13 @@ def marker(kind: str) -> str:
     return f"[REDACTED-{kind.replace('_', '-')}]"
 
 
-def mask(text: str, spans: Iterable[Span]) -> tuple[str, int]:
+def mask(text: str, spans: list[Span]) -> tuple[str, int]:
     """The text with markers in place of the spans, and how many. Every line keeps its number.
 
     Of spans that start together, the one given first names the kind.
     """
+    if not spans:
+        return text, 0
     merged: list[Span] = []
     for start, end, kind in sorted(spans, key=lambda span: span[0]):
         if merged and start <= merged[-1][1]:

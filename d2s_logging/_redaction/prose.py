@@ -1,7 +1,6 @@
 """Values with no quotes round them, as in a message, a command line or a config file."""
 
 import keyword
-import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -9,6 +8,7 @@ from d2s_logging._redaction.lexer import Region, Source
 from d2s_logging._redaction.likeness import SCHEME, is_placeholder, is_secret
 from d2s_logging._redaction.matches import Span
 from d2s_logging._redaction.names import Credential, Level, credential
+from d2s_logging._redaction.regexes import re
 
 # It ends at a space, a quote, an escape, a field, a separator, or where Chinese takes over.
 _BARE: Final = re.compile(

@@ -1,12 +1,12 @@
 """Random-looking strings, which are the tokens of providers that we have no rule for."""
 
-import re
 from collections.abc import Iterator
 from typing import Final
 
 from d2s_logging._redaction.lexer import Source
 from d2s_logging._redaction.likeness import looks_random
 from d2s_logging._redaction.matches import Span
+from d2s_logging._redaction.regexes import re
 
 _SHORTEST: Final = 20
 _RUN: Final = re.compile(b"x" * _SHORTEST + b"x*")

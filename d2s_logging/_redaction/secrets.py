@@ -1,9 +1,8 @@
 """Find the secrets in a text. Its words decide which rules are worth running."""
 
 import functools
-import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final
 
 from d2s_logging._redaction import shapes
@@ -12,7 +11,6 @@ from d2s_logging._redaction.collector import Collector
 from d2s_logging._redaction.lexer import Source
 from d2s_logging._redaction.matches import Span, outside_markers
 from d2s_logging._redaction.names import stems
-from d2s_logging._redaction.policy import Patterns
 from d2s_logging._redaction.prose import ACCOUNTS, COMMANDS, account_passwords, command_passwords
 from d2s_logging._redaction.random import may_be_part, random_strings
 from d2s_logging._redaction.shapes import PREFIXED, Rule
@@ -21,9 +19,12 @@ from d2s_logging._redaction.ties import search_names
 Clue = str | Rule | None
 """The stem of a credential's name, a rule that may match, or None for a call that may take one."""
 
+# Every digit becomes a 0, so that numbers make few new words.
+_ZEROS: Final = str.maketrans("123456789", "0" * 9)
 _WORD_BYTES: Final = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) == "@" else 32 for code in range(256)
-)
+).translate(bytes.maketrans(b"123456789", b"0" * 9))
+_ONE_NAME: Final = re.compile(r"[\w./]*", re.A)
 _BLOCK: Final = 1 << 15
 _MOST_WORDS: Final = 50_000
 _LONGEST_WORD: Final = 100
@@ -36,24 +37,60 @@ def _rules_by_word() -> dict[str, list[Rule]]:
     rules |= {word: [functools.partial(account_passwords, word=word)] for word in ACCOUNTS}
     for prefix, rule in PREFIXED.items():
         rules.setdefault(re.split("[_.-]", prefix)[0], []).append(rule)
-    return rules
+    return {word.translate(_ZEROS): found for word, found in rules.items()}
 
 
 _RULES: Final = _rules_by_word()
+_CALLEES: Final = frozenset(word.translate(_ZEROS) for word in CALLEE_WORDS)
 _GLUED: Final = tuple(prefix for prefix in PREFIXED if prefix.isalnum())
 # Where two rules mask the same text, the first names its kind.
 _ORDER: Final = [*dict.fromkeys(r for rules in _RULES.values() for r in rules), shapes.addresses]
 
-_harmless: Final[set[bytes]] = set()
+
+class Vocabulary:
+    """The words seen so far, and what each is a clue to. It makes redaction faster, no more."""
+
+    def __init__(self) -> None:
+        self._harmless: set[bytes] = set()
+        self._clues_of = functools.lru_cache(1024)(_clues_of)
+
+    def is_harmless(self, data: bytes) -> bool:
+        """Whether every word of a short text is already known to be no clue."""
+        return self._harmless.issuperset(data.translate(_WORD_BYTES).split())
+
+    def has_clues(self, text: str) -> bool:
+        """Whether `find_secrets` could find anything in a short text."""
+        return not self.is_harmless(text.encode(errors="replace")) and bool(self.clues(text))
+
+    def clues(self, text: str) -> set[Clue]:
+        """Which rules are worth running on a text."""
+        data, harmless = text.encode(errors="replace").translate(_WORD_BYTES), self._harmless
+        clues: set[Clue] = set()
+        at = 0
+        while at < len(data):
+            end = data.find(b" ", at + _BLOCK) + 1 or len(data)
+            words = data[at:end].split()
+            at = end
+            if harmless.issuperset(words):
+                continue
+            if len(harmless) > _MOST_WORDS:
+                harmless.clear()
+            for word in set(words) - harmless:
+                short = len(word) <= _LONGEST_WORD
+                found = self._clues_of(word) if short else _clues_of(word)
+                clues.update(found)
+                if short and not found:
+                    harmless.add(word)
+        if clues and _ONE_NAME.fullmatch(text):  # it has no room for a value beside the name
+            return {clue for clue in clues if callable(clue)}
+        return clues
 
 
 def find_secrets(
-    source: Source, patterns: Patterns, *, random: bool = True
+    source: Source, clues: set[Clue], *, random: bool = True
 ) -> tuple[list[Span], list[tuple[str, str]]]:
-    """The places of the secrets, and the value and kind of those worth remembering."""
-    text = source.text
-    clues = _clues(text)
-    if not clues and not patterns:
+    """The places of the secrets, and the value and kind of each that stands in pieces."""
+    if not clues:
         return [], []
     found = Collector(source)
     found.spans += [span for rule in _ORDER if rule in clues for span in rule(source)]
@@ -62,47 +99,12 @@ def find_secrets(
     search_calls(found, None in clues, bool(names))
     if random and random_strings in clues:
         found.spans += random_strings(source)
-    spans = list(outside_markers(text, [*dict.fromkeys(found.spans), *_matches(text, patterns)]))
-    return spans, [(text[a:b], kind) for a, b, kind in spans if kind != "email"] + found.wholes
+    return list(outside_markers(source.text, dict.fromkeys(found.spans))), found.wholes
 
 
-def has_clues(text: str) -> bool:
-    """For a short text. If it is false, `find_secrets` would find only the user's patterns."""
-    words = text.encode(errors="replace").translate(_WORD_BYTES).split()
-    unknown = itertools.filterfalse(_harmless.__contains__, words)
-    return not all(map(bytes.isdigit, unknown)) and bool(_clues(text))
-
-
-def forget_words() -> None:
-    _harmless.clear()
-    _clues_of.cache_clear()
-
-
-def _clues(text: str) -> set[Clue]:
-    data = text.encode(errors="replace").translate(_WORD_BYTES)
-    clues: set[Clue] = set()
-    at = 0
-    while at < len(data):
-        end = data.find(b" ", at + _BLOCK) + 1 or len(data)
-        words = data[at:end].split()
-        at = end
-        if _harmless.issuperset(words):
-            continue
-        if len(_harmless) > _MOST_WORDS:
-            _harmless.clear()
-        for word in set(words) - _harmless:
-            if word.isdigit():
-                continue
-            short = len(word) <= _LONGEST_WORD
-            found = _clues_of(word) if short else _clues_of.__wrapped__(word)
-            clues.update(found)
-            if short and not found:
-                _harmless.add(word)
-    return clues
-
-
-@functools.lru_cache(maxsize=1024)
 def _clues_of(data: bytes) -> set[Clue]:
+    if data.isdigit():
+        return set()
     word = data.decode()
     clues: set[Clue] = {*stems(word)}
     if "@" in word:
@@ -113,14 +115,14 @@ def _clues_of(data: bytes) -> set[Clue]:
             clues.update(_RULES.get(key, ()))
             if key.startswith(_GLUED):
                 clues.update(PREFIXED[prefix] for prefix in _GLUED if key.startswith(prefix))
-        if part in CALLEE_WORDS:
+        if part in _CALLEES:
             clues.add(None)
         if may_be_part(part):
             clues.add(random_strings)
     return clues
 
 
-def _matches(text: str, patterns: Patterns) -> Iterator[Span]:
+def pattern_matches(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span]:
     """The user's own patterns. Quotes and # stay, or a greedy `\\S+` would garble the code."""
     for pattern in patterns:
         for match in pattern.finditer(text):

@@ -1,12 +1,12 @@
 """Secrets that show by their own shape, whatever they are called."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Final
 
 from d2s_logging._redaction.lexer import Source
 from d2s_logging._redaction.likeness import is_placeholder
 from d2s_logging._redaction.matches import Span
+from d2s_logging._redaction.regexes import re
 
 Rule = Callable[[Source], Iterator[Span]]
 

@@ -1,6 +1,5 @@
 """Values that are tied to a credential's name, in Python, a shell, a config file or a message."""
 
-import re
 from collections.abc import Iterable
 from typing import Final
 
@@ -9,6 +8,7 @@ from d2s_logging._redaction.expressions import LITERAL, SLOT, Piece, Value, piec
 from d2s_logging._redaction.lexer import Region
 from d2s_logging._redaction.names import Credential, Level, credential
 from d2s_logging._redaction.prose import bare_value, nearby_value
+from d2s_logging._redaction.regexes import re
 
 _NAME_REST: Final = re.compile(r"(?:[A-Za-z0-9_À-ɏЀ-ӿ]|-(?=[A-Za-z])){0,60}+(?:\.value\b)?")
 _NAME_REVERSED: Final = re.compile(r"([\w-]{0,60})(?:[ .][A-Za-z]{2,13}\b)?")

@@ -9,15 +9,9 @@ import pytest
 from support import password
 
 from d2s_logging import RedactionFilter, configure, conversion
-from d2s_logging._redaction import forget
 
 SECRET = password()
 MODES = ["off", "secrets", "literals", "source"]
-
-
-@pytest.fixture(autouse=True)
-def _nothing_remembered():
-    forget()
 
 
 def application(*filters, layout="%(message)s"):

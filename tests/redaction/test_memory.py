@@ -8,7 +8,7 @@ from support import named, password
 
 from d2s_logging import configure, conversion, redact, shutdown, translator
 from d2s_logging._redaction.lexer import Source
-from d2s_logging._redaction.memory import _GENERATION, Memory
+from d2s_logging._redaction.spellings import _GENERATION, Spellings
 
 SECRET = password()
 ODD = f"{SECRET}'\"\\\t{{é密"
@@ -78,7 +78,7 @@ def test_redact_neither_uses_nor_feeds_the_memory_and_shutdown_empties_it(record
 
 
 def test_the_memory_is_bounded_and_keeps_the_newest_and_those_seen_again():
-    memory, values = Memory(), [f"madeup{n}x" for n in range(3 * _GENERATION)]
+    memory, values = Spellings(), [f"madeup{n}x" for n in range(3 * _GENERATION)]
     for number, value in enumerate(values):
         memory.learn([(value, "key"), *[(SECRET, "key")] * (number % 1000 == 0)])
     text = " ".join([SECRET, *values])

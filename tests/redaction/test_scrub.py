@@ -10,7 +10,6 @@ from support import D2S, command, password, python, read_log
 
 from d2s_logging import configure, conversion, shutdown, translator
 from d2s_logging._app.cli.scrub import scrub
-from d2s_logging._redaction import forget
 
 SECRET = password()
 MASK = "[REDACTED-password]"
@@ -26,7 +25,6 @@ __return_value_0 = '{SECRET}'
 
 
 def scrubbed(data, *flags):
-    forget()
     Path("given.log").write_bytes(data if isinstance(data, bytes) else data.encode())
     result = CliRunner().invoke(scrub, ["given.log", *flags], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr

@@ -1,0 +1,69 @@
+"""What `literals` does to an engine's graph beyond what it does to source."""
+
+from typing import Final
+
+from d2s_logging._redaction.literals import strip_literals
+from d2s_logging._redaction.matches import MARKER
+from d2s_logging._redaction.regexes import re
+
+# Two kinds of string are the engine's own: an operator in Paddle's IR, and a type in torch's graph.
+_OWN_STRING: Final = re.compile(
+    r"""(?<=\)\ =\ )"[a-z_]++\.[\w.]++(?:\(phi_kernel\))?"(?=\ (?:\[id:\d+\]\ )?\()
+    | (?<=\w:\ )"(?:(?:b?f|[iubc])\d\w*+(?:\[(?:[\d, */+()-]|[su]\d|Max|Min)*+\]){1,2}
+                    (?:(?:cpu|meta|cuda|xpu|mps)(?::\d+)?)? | Sym\([su]\d+\))" """,
+    re.X | re.A,
+)
+_SHAPE: Final = r"\b(?:(?:b?float|u?int|complex)\d++|bool|string)\[(?:[\d, ?-]|None)*+\]"
+# Not the digits of a name, of a value's number (%3) or of a tensor type (3x4xf32).
+_NUMBER: Final = re.compile(
+    rf"""(?P<kept>"[^"\n]*+"|{MARKER.pattern}|{_SHAPE})|(?<![\w%])"""
+    r"(?:0[xX][\da-fA-F]+|(?:\d[\d_]*+\.?\d*+|\.\d++)(?:[eE][+-]?\d+)?+[jfL]?+"
+    r"|[Tt]rue|[Ff]alse|inf|nan)(?!\w)"
+)
+_INPUT: Final = "%kwarg_"
+_DECLARED_INPUT: Final = re.compile(r"^[ \t]*+%kwarg_([\s\S]{1,500}?) \{[^\n]*\}\r?$", re.M)
+_PADDLES_OWN_INPUT: Final = r"(?:(?:middle|output_grad|var)_)?\d++(?![^\s,)])"
+_GENERATED_NAME: Final = re.compile(r"\b[LlGg]_\w{3,}+")
+
+
+def strip_code(text: str) -> tuple[str, int]:
+    """Code or IR without its literals, comments and parameters' names, and how many went."""
+
+    def own(start: int, end: int) -> str | None:
+        match = _OWN_STRING.match(text, start)
+        return match[0] if match and match.end() == end else None
+
+    renamed = 0
+    if _INPUT in text:
+        text, renamed = _number_inputs(text)
+    stripped, count = strip_literals(text, own)
+    return stripped, count + renamed
+
+
+def strip_numbers(text: str) -> tuple[str, int]:
+    """After `strip_code`. A constant may be an argument's value or a tensor's element."""
+    count = sum(not match["kept"] for match in _NUMBER.finditer(text))
+    return _NUMBER.sub(lambda match: match["kept"] or "...", text), count
+
+
+def number_generated_names(text: str) -> tuple[str, int]:
+    """torch builds names from run-time keys. This is for when those keys are no longer known."""
+    numbers: dict[str, int] = {}
+
+    def rename(name: re.Match[str]) -> str:
+        return f"{name[0][:2]}{numbers.setdefault(name[0].lower(), len(numbers))}"
+
+    return _GENERATED_NAME.sub(rename, text), len(numbers)
+
+
+def _number_inputs(text: str) -> tuple[str, int]:
+    """Paddle names a backward program's inputs, unquoted, by strings such as `ParamAttr`'s."""
+    declared = sorted(set(_DECLARED_INPUT.findall(text)), key=len, reverse=True)
+    odd = [re.escape(name) for name in declared if re.search(r"[\s,)]", name)]
+    pattern = "|".join([*odd, r"[^\s,)]++"])
+    numbers: dict[str, int] = {}
+
+    def rename(name: re.Match[str]) -> str:
+        return f"{_INPUT}{numbers.setdefault(name[0], len(numbers))}"
+
+    return re.sub(f"{_INPUT}(?!{_PADDLES_OWN_INPUT})(?:{pattern})", rename, text), len(numbers)

@@ -1,0 +1,141 @@
+"""The strings that a program passed to a compiled function, where an engine's text quotes them."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from typing import Final
+
+from d2s_logging._redaction.lexer import Source
+from d2s_logging._redaction.literals import strip_literals
+from d2s_logging._redaction.matches import Span
+from d2s_logging._redaction.spellings import SHORTEST, Table, is_glued, is_quoted, spellings_of
+
+_MOST_NUMBERED: Final = 4096
+_MOST_SOURCES: Final = 64
+_WORDS: Final = re.compile(r"[^\W\d]+\d{0,3}")  # `gelu_new`, `float32`
+_NAME_SO_FAR: Final = re.compile(r"\w*$")
+_ENDS_PART: Final = re.compile(r"\w$|[\w)\]]\.$|(?:line \d+,|:\d+) in $|\bdef $")
+_STARTS_PART: Final = re.compile(r"\w|\.[^\W\d]|\(| ?=")
+_GENERATED: Final = ("L_", "l_", "G_", "g_")  # torch's names for what a function reads
+_CITATION: Final = re.compile(r'\s*# File: .*, code: |.*File ".*", line \d+.*\n[ \t]+')
+_AROUND_LINE: Final = re.compile(r"^[\s>-]*(?:\d+\s+)?|\s*(?:<-+ HERE|  \*+)?\s*$")
+
+
+class RunTimeKey(str):
+    """A dict's key or a `**kwargs` name, which an engine may also build its own names from."""
+
+    __slots__ = ()
+
+
+class RunTimeStrings:
+    """Finds them where they are values. Each gets a number, so that two can be told apart."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[int, int] = {}
+        self._count = itertools.count(1)
+        self._sources: dict[str, str | None] = {}  # each with its form under `literals`, if made
+        self._latest: tuple[object, Table] = (None, Table())
+
+    def kind(self, value: str) -> str:
+        """For its marker: `value-3`. The number is by order of appearance, and so says nothing."""
+        if (key := hash(value)) not in self._numbers and len(self._numbers) >= _MOST_NUMBERED:
+            self._numbers.clear()
+        number = self._numbers.get(key) or self._numbers.setdefault(key, next(self._count))
+        return f"value-{number}"
+
+    def add_source(self, text: str) -> None:
+        """Name code that the log may show anyway."""
+        if len(self._sources) >= _MOST_SOURCES:
+            self._sources = dict(list(self._sources.items())[_MOST_SOURCES // 2 :])
+        self._sources.setdefault(text)
+
+    def find(
+        self, source: Source, values: Collection[str], is_graph: bool, strict: bool
+    ) -> Iterator[Span]:
+        """Each place, with its value. `strict` is for the modes that show no literal."""
+        table, shown = self._table(values), dict[str, bool]()
+        for start, spelling in sorted(table.search(source.text), key=lambda x: (x[0], -len(x[1]))):
+            value, end = table.kinds[spelling], start + len(spelling)
+            if is_quoted(source.text, start, end):
+                counts = not source.in_code(start)  # where it would stand between two strings
+            else:
+                counts = _is_bare_value(source, start, end, is_graph)
+                if not counts and _was_made_from(source, start, end, value, strict):
+                    if spelling not in shown:
+                        shown[spelling] = self._has_name(spelling, strict)
+                    counts = not shown[spelling]
+            if counts and (strict or not self._in_quoted_code(source.text, start, end)):
+                yield start, end, value
+
+    def _table(self, values: Collection[str]) -> Table:
+        values = list(values)  # another thread may be adding to it
+        identity = (values, list(map(type, values)))
+        if (latest := self._latest)[0] == identity:
+            return latest[1]
+        table = Table()
+        for value in sorted(values, key=lambda value: type(value) is not RunTimeKey):
+            for spelling in filter(None, spellings_of(value) | _names_from(value)):
+                table.add(spelling, value)
+        self._latest = identity, table
+        return table
+
+    def _has_name(self, word: str, strict: bool) -> bool:
+        """Whether the code, as the mode shows it, has this word."""
+        if not word.isidentifier():
+            return False
+        pattern = re.compile(rf"{word}\b(?<!\w{word})")
+        for text, stripped in list(self._sources.items()):
+            if pattern.search(text):
+                if strict and stripped is None:
+                    stripped = self._sources[text] = strip_literals(text)[0]
+                if not strict or pattern.search(stripped or ""):
+                    return True
+        return False
+
+    def _in_quoted_code(self, text: str, start: int, end: int) -> bool:
+        """Whether it is on a line of source that a graph or a traceback cites."""
+        *above, lead = text[max(0, start - 1000) : start].rsplit("\n", 2)
+        if _CITATION.match(lead) or _CITATION.match("\n".join([*above[-1:], lead])):
+            return True
+        line = _AROUND_LINE.sub("", lead + text[start : end + 200].partition("\n")[0])
+        return len(line) > end - start + 2 and any(line in code for code in list(self._sources))
+
+
+def _names_from(value: str) -> set[str]:
+    """What a key becomes inside an identifier."""
+    if type(value) is not RunTimeKey:
+        return set()
+    names = {re.sub(odd, "_", value).strip("_") for odd in ("[^a-zA-Z0-9]", "[^a-zA-Z0-9_]+")}
+    names |= {re.sub("(?<=[a-z])(?=[A-Z])", "_", name) for name in names}
+    return names | {name.lower() for name in names}
+
+
+def _is_bare_value(source: Source, start: int, end: int, is_graph: bool) -> bool:
+    """Whether it is long enough not to be there by chance, and is no part of a name."""
+    text, spelling = source.text, source.text[start:end]
+    if len(spelling) < SHORTEST:
+        return False
+    if not spelling.isidentifier():
+        short = len(spelling) < 8 or spelling.replace(".", "").isdigit()
+        return not (short and is_glued(text, start, end))
+    escaped = text[start - 2 : start - 1] == "\\"
+    if not escaped and _ENDS_PART.search(text[max(0, start - 20) : start].rpartition("\n")[2]):
+        return False
+    return not _STARTS_PART.match(text, end) and not (is_graph and source.region(start) is None)
+
+
+def _was_made_from(source: Source, start: int, end: int, value: str, strict: bool) -> bool:
+    """Whether a name holds a key, or a value that is too odd to be there by chance."""
+    text, spelling = source.text, source.text[start:end]
+    odd = len(spelling) >= 8 and not _WORDS.fullmatch(spelling) and not spelling.isdigit()
+    if not odd and (type(value) is not RunTimeKey or is_glued(text, start, end)):
+        return False
+    lead = text[max(0, start - 300) : start].rpartition("\n")[2]
+    name = _NAME_SO_FAR.search(lead[-200:])
+    assert name  # it matches the empty string
+    if name[0].startswith(_GENERATED):
+        return strict or len(spelling) >= SHORTEST
+    is_attribute = lead.removesuffix(name[0]).endswith(".") and source.region(start) is None
+    if is_attribute or text.startswith("(", end):
+        return False
+    return len(spelling) >= SHORTEST or (strict and not spelling.isdigit())
