@@ -16,6 +16,7 @@ from d2s_logging._app.api import (
     set_verbosity,
     shutdown,
 )
+from d2s_logging._app.ipython import load_ipython_extension
 from d2s_logging._app.pipeline import conversion
 from d2s_logging._core.filters import RedactionFilter, RedactionProcessor
 from d2s_logging._engines.probes import probe, probe_layers
@@ -32,6 +33,7 @@ __all__ = [
     "conversion",
     "get_code_level",
     "get_verbosity",
+    "load_ipython_extension",
     "probe",
     "probe_layers",
     "redact",

@@ -15,7 +15,7 @@ from d2s_logging._model.reasons import Reason
 
 SIGNATURES = {
     "configure": "*, verbosity=None, code_level=None, sinks=None, redact=None, "
-    "redact_patterns=None",
+    "redact_patterns=None, redact_modules=None, redact_allow=None",
     "shutdown": "",
     "set_verbosity": "level=0, also_to_stdout=False",
     "get_verbosity": "",
@@ -27,6 +27,8 @@ SIGNATURES = {
     "probe_layers": "model",
     "Plugin": "**settings",
     "RedactionFilter": "mode='secrets', patterns=()",
+    "RedactionProcessor": "mode='secrets', patterns=()",
+    "load_ipython_extension": "ipython",
     "Formatter": "output='console'",
     "OTelHandler": "logger_provider=None",
     "add_context": "logger, method_name, event_dict",
@@ -109,7 +111,13 @@ def test_the_version_is_shown():
 def test_the_variables_events_reasons_and_keys_are_these():
     assert {setting.variable for setting in SETTINGS.values()} == {
         *("TRANSLATOR_VERBOSITY", "TRANSLATOR_CODE_LEVEL"),
-        *("D2S_SINKS", "D2S_REDACT", "D2S_REDACT_PATTERNS"),
+        *(
+            "D2S_SINKS",
+            "D2S_REDACT",
+            "D2S_REDACT_PATTERNS",
+            "D2S_REDACT_MODULES",
+            "D2S_REDACT_ALLOW",
+        ),
     }
     assert set(Event) == {f"d2s.{name}" for name in EVENTS.split()}
     assert set(Reason) == set(REASONS.split())

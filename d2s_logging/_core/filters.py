@@ -50,7 +50,7 @@ class RedactionFilter(_Redacting, logging.Filter):
             return True
         try:
             if records.is_ours(record):
-                fields = redact_fields(records.fields_of(record), self._policy(), None)
+                fields = redact_fields(records.fields_of(record), self._policy())
                 records.rewrite(record, fields)
             else:
                 _redact(record, self._policy())
@@ -91,7 +91,7 @@ def _redact_our_event(given: Fields, policy: Policy) -> Fields:
     text = given.pop("event", "")
     if given.get(Key.EVENT) == Event.MESSAGE:
         given[Key.MESSAGE] = text
-    fields = redact_fields(given, policy, None)
+    fields = redact_fields(given, policy)
     fields["event"] = records.summary(fields)
     fields.pop(Key.MESSAGE, None)
     return fields

@@ -70,11 +70,11 @@ def _is_undeclared(key: object) -> bool:
     return isinstance(key, str) and key.startswith("d2s.") and key not in KEYS
 
 
-def redact_fields(fields: Fields, policy: Policy, hidden: Collection[str] | None = ()) -> Fields:
+def redact_fields(fields: Fields, policy: Policy, hidden: Collection[str] = ()) -> Fields:
     """A redacted copy of a record's fields. It is idempotent, and only tightens.
 
-    `Key.MESSAGE` is present for `d2s.message` alone. `hidden` holds the run-time strings, and is
-    None for a record that was made earlier. No error of ours is raised.
+    `Key.MESSAGE` is present for `d2s.message` alone. `hidden` holds the run-time strings.
+    No error of ours is raised.
     """
     layout, secrets = _layout(tuple(fields)), policy.memory.secrets
     if _is_clean(fields, layout, policy, hidden):
@@ -82,9 +82,7 @@ def redact_fields(fields: Fields, policy: Policy, hidden: Collection[str] | None
     else:
         version = secrets.version
         out, count = _Redaction(fields, policy, hidden).run(layout.keys)
-        if (
-            version != secrets.version
-        ):  # one field's secret may stand, unnamed, in an earlier one
+        if version != secrets.version:  # one field's secret may stand, unnamed, in an earlier one
             out, count = _Redaction(fields, policy, hidden).run(layout.keys)
     if out.get(Key.REDACTION_MODE) not in (names := _AT_LEAST[policy.mode]):
         out[Key.REDACTION_MODE] = names[0]
@@ -99,9 +97,7 @@ def code_fields(code: str) -> Fields:
     return {Key.CODE: code, Key.CODE_SIZE: len(code), Key.CODE_HASH: digest}
 
 
-def _is_clean(
-    fields: Fields, layout: _Layout, policy: Policy, hidden: Collection[str] | None
-) -> bool:
+def _is_clean(fields: Fields, layout: _Layout, policy: Policy, hidden: Collection[str]) -> bool:
     """Most records hold only known words, which one look at all their values can tell."""
     if not _OFF < policy.mode <= layout.strictest or policy.patterns or (hidden and layout.quotes):
         return False
@@ -122,7 +118,7 @@ def _is_clean(
 class _Redaction:
     __slots__ = ("count", "fields", "hidden", "mode", "policy")
 
-    def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str] | None) -> None:
+    def __init__(self, fields: Fields, policy: Policy, hidden: Collection[str]) -> None:
         self.fields, self.mode, self.policy = fields, policy.mode, policy
         self.hidden, self.count = hidden, 0
 
@@ -205,8 +201,10 @@ class _Redaction:
             code = self._stripped(code, graph, graph)
             if graph:
                 code = self._counted(graphs.strip_numbers(code))
-            if graph and self.hidden is None and not self._was(_LITERALS):
-                code = self._counted(graphs.number_generated_names(code))
+            if graph and not self._was(_LITERALS):
+                code = self._counted(
+                    mask(code, self.policy.memory.run_time.in_generated_names(code))
+                )
         elif self.mode:
             code = self._text(code, graph, graph)
         if self.mode == _SOURCE:  # or a reader could try numbers until the hash fits

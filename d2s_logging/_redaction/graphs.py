@@ -23,7 +23,6 @@ _NUMBER: Final = re.compile(
 _INPUT: Final = "%kwarg_"
 _DECLARED_INPUT: Final = re.compile(r"^[ \t]*+%kwarg_([\s\S]{1,500}?) \{[^\n]*\}\r?$", re.M)
 _PADDLES_OWN_INPUT: Final = r"(?:(?:middle|output_grad|var)_)?\d++(?![^\s,)])"
-_GENERATED_NAME: Final = re.compile(r"\b[LlGg]_\w{3,}+")
 
 
 def strip_code(text: str) -> tuple[str, int]:
@@ -44,16 +43,6 @@ def strip_numbers(text: str) -> tuple[str, int]:
     """After `strip_code`. A constant may be an argument's value or a tensor's element."""
     count = sum(not match["kept"] for match in _NUMBER.finditer(text))
     return _NUMBER.sub(lambda match: match["kept"] or "...", text), count
-
-
-def number_generated_names(text: str) -> tuple[str, int]:
-    """torch builds names from run-time keys. This is for when those keys are no longer known."""
-    numbers: dict[str, int] = {}
-
-    def rename(name: re.Match[str]) -> str:
-        return f"{name[0][:2]}{numbers.setdefault(name[0].lower(), len(numbers))}"
-
-    return _GENERATED_NAME.sub(rename, text), len(numbers)
 
 
 def _number_inputs(text: str) -> tuple[str, int]:

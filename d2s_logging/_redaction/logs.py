@@ -21,6 +21,7 @@ _HEADER: Final = re.compile(
 _ROOMY: Final = 1 << 18  # characters; past this, an entry ends at any unindented line
 _FULL: Final = 1 << 23  # and past this, at any line
 _MOST_UNJOINED: Final = 1000
+_IDENTITY: Final = (Key.RUN, Key.PROCESS, Key.RANK, Key.PID, Key.SEQUENCE)
 _DECODER: Final = json.JSONDecoder()
 
 
@@ -109,8 +110,8 @@ def _redact(fields: Fields, policy: Policy) -> Fields:
         redacted: Fields = redact_fields({"": fields}, policy).get("", {Key.WITHHELD: "error"})
         return redacted
     if fields.get(Key.EVENT) == Event.MESSAGE:
-        return redact_fields(fields, policy, None)
-    redacted = redact_fields({k: v for k, v in fields.items() if k != Key.MESSAGE}, policy, None)
+        return redact_fields(fields, policy)
+    redacted = redact_fields({k: v for k, v in fields.items() if k != Key.MESSAGE}, policy)
     try:
         redacted[Key.MESSAGE] = summary(redacted)
     except (KeyError, TypeError, ValueError):  # a damaged record
@@ -126,9 +127,7 @@ class _Chunks:
         self._held: dict[str, dict[int, Fields]] = {}
 
     def add(self, chunk: Fields) -> list[Fields]:
-        name = repr(
-            [chunk.get(key) for key in (Key.RUN, Key.PROCESS, Key.RANK, Key.PID, Key.SEQUENCE)]
-        )
+        name = repr([*map(chunk.get, _IDENTITY)])
         index, count = chunk[Key.CHUNK_INDEX], chunk.get(Key.CHUNK_COUNT)
         key = Key.CODE if Key.CODE in chunk else Key.MESSAGE
         held = self._held.setdefault(name, {})

@@ -13,10 +13,17 @@ from d2s_logging._redaction.spellings import SHORTEST, Table, is_glued, is_quote
 _MOST_NUMBERED: Final = 4096
 _MOST_SOURCES: Final = 64
 _WORDS: Final = re.compile(r"[^\W\d]+\d{0,3}")  # `gelu_new`, `float32`
+_PART: Final = re.compile(r"[^\W_]+")
+_HUMP: Final = re.compile("(?<=[a-z])(?=[A-Z])")
 _NAME_SO_FAR: Final = re.compile(r"\w*$")
 _ENDS_PART: Final = re.compile(r"\w$|[\w)\]]\.$|(?:line \d+,|:\d+) in $|\bdef $")
 _STARTS_PART: Final = re.compile(r"\w|\.[^\W\d]|\(| ?=")
 _GENERATED: Final = ("L_", "l_", "G_", "g_")  # torch's names for what a function reads
+# What follows a layer's own containers is a sublayer's name, which every mode keeps.
+_GENERATED_NAME: Final = re.compile(r"\b[LlGg]_(\w+?)(?=_(?:modules|parameters|buffers)_|\b)")
+_TORCHS_WORDS: Final = re.compile(
+    r"\d{1,2}|self|args|kwargs|stack\d*|import|closure|cell|contents|dict|data|grad|func"
+)
 _CITATION: Final = re.compile(r'\s*# File: .*, code: |.*File ".*", line \d+.*\n[ \t]+')
 _AROUND_LINE: Final = re.compile(r"^[\s>-]*(?:\d+\s+)?|\s*(?:<-+ HERE|  \*+)?\s*$")
 
@@ -33,7 +40,7 @@ class RunTimeStrings:
     def __init__(self) -> None:
         self._numbers: dict[int, int] = {}
         self._count = itertools.count(1)
-        self._sources: dict[str, str | None] = {}  # each with its form under `literals`, if made
+        self._sources: dict[str, frozenset[str] | None] = {}  # each with its names, once needed
         self._latest: tuple[object, Table] = (None, Table())
 
     def kind(self, value: str) -> str:
@@ -67,6 +74,20 @@ class RunTimeStrings:
             if counts and (strict or not self._in_quoted_code(source.text, start, end)):
                 yield start, end, value
 
+    def in_generated_names(self, graph: str) -> list[Span]:
+        """The words of torch's names for its inputs that the code has only as data, or not at all.
+
+        They come from keys, which may be in a global or an attribute that nothing told us of.
+        """
+        spans, known = [], dict[str, bool]()
+        for name in _GENERATED_NAME.finditer(graph):
+            for part in _PART.finditer(graph, *name.span(1)):
+                if (word := part[0].lower()) not in known:
+                    known[word] = bool(_TORCHS_WORDS.fullmatch(word)) or self._has_name(word, True)
+                if not known[word]:
+                    spans.append((*part.span(), self.kind(word)))
+        return spans
+
     def _table(self, values: Collection[str]) -> Table:
         values = list(values)  # another thread may be adding to it
         identity = (values, list(map(type, values)))
@@ -81,15 +102,18 @@ class RunTimeStrings:
 
     def _has_name(self, word: str, strict: bool) -> bool:
         """Whether the code, as the mode shows it, has this word."""
-        if not word.isidentifier():
-            return False
-        pattern = re.compile(rf"{word}\b(?<!\w{word})")
-        for text, stripped in list(self._sources.items()):
-            if pattern.search(text):
-                if strict and stripped is None:
-                    stripped = self._sources[text] = strip_literals(text)[0]
-                if not strict or pattern.search(stripped or ""):
+        word = word.lower()
+        for text, names in list(self._sources.items()):
+            if not strict:
+                if word in text and re.search(rf"\b{re.escape(word)}\b", text):
                     return True
+                continue
+            if names is None:
+                code = " ".join({*re.findall(r"[^\W\d]\w*", strip_literals(text)[0])})
+                code = f"{code} {_HUMP.sub('_', code)}".lower()
+                names = self._sources[text] = frozenset([*code.split(), *_PART.findall(code)])
+            if word in names:
+                return True
         return False
 
     def _in_quoted_code(self, text: str, start: int, end: int) -> bool:
@@ -106,7 +130,7 @@ def _names_from(value: str) -> set[str]:
     if type(value) is not RunTimeKey:
         return set()
     names = {re.sub(odd, "_", value).strip("_") for odd in ("[^a-zA-Z0-9]", "[^a-zA-Z0-9_]+")}
-    names |= {re.sub("(?<=[a-z])(?=[A-Z])", "_", name) for name in names}
+    names |= {_HUMP.sub("_", name) for name in names}
     return names | {name.lower() for name in names}
 
 

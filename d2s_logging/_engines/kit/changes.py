@@ -9,6 +9,7 @@ from d2s_logging._core.reporter import Reporter
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Aspect, Fields, Key
 from d2s_logging._model.reasons import Reason
+from d2s_logging._redaction import RunTimeKey
 
 _REASONS: Final = {
     Aspect.SHAPE: Reason.SHAPE_CHANGED,
@@ -66,7 +67,7 @@ def shown(value: object) -> str:
 
 
 def strings_in(value: object, depth: int = 4) -> Iterator[str]:
-    """The run-time strings in a call's arguments, for `Reporter.hide`."""
+    """The run-time strings in a call's arguments, and its dicts' keys, for `Reporter.hide`."""
     kind = type(value)
     if isinstance(value, str) and issubclass(kind, str):
         yield str.__str__(value)
@@ -74,5 +75,14 @@ def strings_in(value: object, depth: int = 4) -> Iterator[str]:
         yield value.decode(errors="replace")
     elif depth and issubclass(kind, dict | list | tuple | set | frozenset):
         items = dict.values(value) if isinstance(value, dict) else value
+        for key in itertools.islice(dict.keys(value), _MOST_ITEMS) if items is not value else ():  # type: ignore[arg-type]
+            yield from _key_texts(key)
         for item in itertools.islice(items, _MOST_ITEMS):  # type: ignore[call-overload]
             yield from strings_in(item, depth - 1)
+
+
+def _key_texts(key: object) -> Iterator[RunTimeKey]:
+    for part in key if type(key) is tuple else (key,):
+        yield from map(
+            RunTimeKey, [shown(part)] if type(part) in (int, float) else strings_in(part)
+        )
