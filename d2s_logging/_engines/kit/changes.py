@@ -74,9 +74,11 @@ def strings_in(value: object, depth: int = 4) -> Iterator[str]:
     elif isinstance(value, bytes) and issubclass(kind, bytes):
         yield value.decode(errors="replace")
     elif depth and issubclass(kind, dict | list | tuple | set | frozenset):
-        items = dict.values(value) if isinstance(value, dict) else value
-        for key in itertools.islice(dict.keys(value), _MOST_ITEMS) if items is not value else ():  # type: ignore[arg-type]
-            yield from _key_texts(key)
+        items = value
+        if isinstance(value, dict):
+            items = dict.values(value)
+            for key in itertools.islice(dict.keys(value), _MOST_ITEMS):
+                yield from _key_texts(key)
         for item in itertools.islice(items, _MOST_ITEMS):  # type: ignore[call-overload]
             yield from strings_in(item, depth - 1)
 
