@@ -1,35 +1,41 @@
-"""The records of JSON Lines files, as a stream."""
+"""The records of logs, as a stream, whatever they arrived in."""
 
-import contextlib
-import gzip
-import io
 import json
-import sys
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, Final, cast
+from typing import Final
 
 import orjson
 
+from d2s_logging._analysis import sources
+from d2s_logging._analysis.envelopes import Entry, Envelopes
 from d2s_logging._analysis.phrases import counted
+from d2s_logging._analysis.sources import LogError, Remarks
 from d2s_logging._model.events import SCHEMA
 from d2s_logging._model.fields import Fields, Key
 
-_BLOCK: Final = 1 << 17
-_LONGEST_LINE_MIB: Final = 64
+__all__ = ["LogError", "Reader", "entries"]
+
 _MOST_UNJOINED: Final = 1000
 _MOST_FALSE_STARTS: Final = 8
 _MARK: Final = f'"{Key.SCHEMA}"'.encode()
+_PROCESS: Final = (Key.RUN, Key.RANK, Key.PID, Key.PROCESS)  # older logs lack the last
 _DECODER: Final = json.JSONDecoder(parse_constant=lambda _: None)
 
 
-class LogError(Exception):
-    """A log can't be read. The message names the file and the cause."""
+def entries(path: str, notes: list[str]) -> Iterator[Entry]:
+    """All that a log holds, out of its envelopes and with no chunks joined. Adds to `notes`."""
+    remarks, envelopes = Remarks(), Envelopes()
+    for file in sources.files([path], remarks):
+        for lines in sources.lines(file, remarks):
+            for line in lines:
+                is_plain = line.startswith(b'{"timestamp":"') and _MARK in line
+                yield from (line,) if is_plain else envelopes.open(line)
+        yield from envelopes.rest()
+    notes += [*remarks.notes, *envelopes.notes, *remarks.gaps, *envelopes.gaps]
 
 
 class Reader:
-    """Iterates once over the records of plain or gzipped files, where `-` is standard input.
+    """Iterates once over the records of files and folders, where `-` is standard input.
 
     Chunks are joined, and a record that several files hold comes once. Values are as the file has
     them, so they may be of any JSON type. `progress` is told of each step in bytes on disk.
@@ -37,90 +43,85 @@ class Reader:
 
     def __init__(self, paths: Sequence[str], progress: Callable[[int], object] | None = None):
         self.skipped = 0
-        self._paths = list(dict.fromkeys(paths))
-        self._progress = progress
+        self._paths, self._progress = paths, progress
+        self._remarks, self._envelopes = Remarks(), Envelopes()
         self._chunks: dict[str, dict[int, Fields]] = {}
         self._incomplete = 0
-        self._cut_short: list[str] = []
-        self._seen: dict[tuple[str, ...], int] = {}
+        self._seen: dict[tuple[object, ...], int] = {}
         self._copies = 0
+        self._empty: list[str] = []  # a sentence for each file with no record
 
     def __iter__(self) -> Iterator[Fields]:
-        for path in self._paths:
+        files = sources.files(self._paths, self._remarks)
+        for path in files:
             records = self._records(path)
-            yield from self._unseen(records) if len(self._paths) > 1 else records
+            yield from self._unseen(records) if len(files) > 1 else records
+        if len(self._empty) == len(files):
+            raise LogError(" ".join(self._empty[:3] + self._gaps()))
         while self._chunks:
             yield self._join(next(iter(self._chunks)))
 
     @property
     def notes(self) -> list[str]:
-        """A sentence for each kind of thing that was passed over so far."""
+        """A sentence for each kind of thing that was passed over or missing so far."""
         tallies = [
             (self.skipped, "line", "Skipped {} that held no whole d2s record."),
             (self._incomplete, "record", "Chunks of text are missing from {}."),
             (self._copies, "record", "Left out {} that an earlier file also holds."),
         ]
-        return [text.format(counted(number, noun)) for number, noun, text in tallies if number] + [
-            f"{name} ends in the middle of its gzip data." for name in self._cut_short
+        return [
+            *(text.format(counted(number, noun)) for number, noun, text in tallies if number),
+            *(sentence.partition(". ")[0] + "." for sentence in self._empty),
+            *self._remarks.notes,
+            *self._envelopes.notes,
+            *self._gaps(),
         ]
 
+    @property
+    def partial(self) -> bool:
+        """Whether the files are known to lack records that were logged."""
+        return bool(self._gaps())
+
+    def _gaps(self) -> list[str]:
+        return self._remarks.gaps + self._envelopes.gaps
+
     def _records(self, path: str) -> Iterator[Fields]:
-        name = "standard input" if path == "-" else path
+        name = sources.name_of(path)
         loads, schema, chunk = orjson.loads, Key.SCHEMA, Key.CHUNK_INDEX
         found, skipped_before = False, self.skipped
-        for lines in self._blocks(path, name):
+        for lines in sources.lines(path, self._remarks, self._progress):
             for line in lines:
                 try:
                     fields = loads(line)
                     plain = fields[schema] == SCHEMA and chunk not in fields
                 except (ValueError, TypeError, KeyError):
-                    unusual = self._salvage(line)
-                else:
-                    if plain:
-                        found = True
-                        yield fields
-                        continue
-                    unusual = [fields]
-                for fields in unusual:
-                    if self._is_readable(fields, name):
-                        found = True
-                        yield from self._whole(fields)
-        if found:
-            return
-        if lines_read := self.skipped - skipped_before:
-            raise LogError(
+                    plain = False
+                if plain:
+                    found = True
+                    yield fields
+                    continue
+                for fields in self._unusual(self._envelopes.open(line), name):
+                    found = True
+                    yield from self._whole(fields)
+        for fields in self._unusual(self._envelopes.rest(), name):
+            found = True
+            yield from self._whole(fields)
+        if not found and (lines_read := self.skipped - skipped_before):
+            self._empty.append(
                 f"{name} has no d2s records in its {counted(lines_read, 'line')}. A log is JSON "
                 "Lines in UTF-8, such as `d2s run --sink jsonl:PATH` writes."
             )
-        raise LogError(
-            f"{name} is empty: it has no d2s records. The program converted nothing, or its "
-            "verbosity was below 1 (`d2s run -v 1`, TRANSLATOR_VERBOSITY=1)."
-        )
+        elif not found:
+            self._empty.append(
+                f"{name} is empty: it has no d2s records. The program converted nothing, or its "
+                "verbosity was below 1 (`d2s run -v 1`, TRANSLATOR_VERBOSITY=1)."
+            )
 
-    def _blocks(self, path: str, name: str) -> Iterator[list[bytes]]:
-        """The file's lines, many at a time."""
-        rest, position = b"", 0
-        try:
-            with contextlib.ExitStack() as stack:
-                file = (
-                    sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-                )
-                stream = _unzipped(cast("io.BufferedIOBase", file))
-                while block := stream.read1(max(_BLOCK, len(rest))):
-                    *lines, rest = (rest + block).split(b"\n")
-                    if len(rest) > _LONGEST_LINE_MIB << 20:
-                        raise LogError(f"{name} has a line of more than {_LONGEST_LINE_MIB} MiB.")
-                    yield lines
-                    if self._progress and file.seekable():
-                        self._progress(file.tell() - position)
-                        position = file.tell()
-        except EOFError:
-            self._cut_short.append(name)
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise LogError(f"{name} holds damaged gzip data: {error}.") from error
-        except OSError as error:
-            raise LogError(f"Can't read {name}: {error.strerror}.") from error
-        yield [rest]
+    def _unusual(self, found: list[Entry], name: str) -> Iterator[Fields]:
+        for entry in found:
+            for fields in self._salvage(entry) if isinstance(entry, bytes) else (entry,):
+                if self._is_readable(fields, name):
+                    yield fields
 
     def _salvage(self, line: bytes) -> list[Fields]:
         """The records within a line: after a BOM, a launcher's prefix or a torn record."""
@@ -155,7 +156,7 @@ class Reader:
         if Key.CHUNK_INDEX not in fields:
             yield fields
             return
-        key = repr([fields.get(key) for key in (Key.RUN, Key.RANK, Key.PID, Key.SEQUENCE)])
+        key = repr([fields.get(key) for key in (*_PROCESS, Key.SEQUENCE)])
         chunks = self._chunks.setdefault(key, {})
         chunks[fields[Key.CHUNK_INDEX]] = fields
         if len(chunks) == fields.get(Key.CHUNK_COUNT):
@@ -178,13 +179,12 @@ class Reader:
 
     def _unseen(self, records: Iterator[Fields]) -> Iterator[Fields]:
         """The records that no earlier file had. Sequence numbers are kept as bits, 256 an entry."""
-        seen: dict[Any, int] = self._seen
-        earlier = seen.copy()
+        seen, earlier = self._seen, self._seen.copy()
         for fields in records:
             get = fields.get
             try:
                 sequence = fields[Key.SEQUENCE]
-                key = fields[Key.RUN], get(Key.RANK), get(Key.PID), sequence >> 8
+                key = fields[Key.RUN], get(Key.RANK), get(Key.PID), get(Key.PROCESS), sequence >> 8
                 bit = 1 << (sequence & 255)
                 if earlier.get(key, 0) & bit:
                     self._copies += 1
@@ -193,8 +193,3 @@ class Reader:
             except (KeyError, TypeError):
                 pass  # a record with no identity can't be a known copy
             yield fields
-
-
-def _unzipped(file: io.BufferedIOBase) -> io.BufferedIOBase:
-    buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(cast("Any", file))
-    return gzip.GzipFile(fileobj=buffered) if buffered.peek(2)[:2] == b"\x1f\x8b" else buffered

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 from analysis.logs import a_break, a_run, as_bytes, d2s, record, shown, write
+from zstandard import compress as zstd
 
-from d2s_logging._analysis.reader import Reader
+from d2s_logging._analysis.reader import Reader, entries
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
 
@@ -34,6 +35,10 @@ def read(tmp_path, *contents):
         pytest.param(CLEAN.rstrip(), id="no final newline"),
         pytest.param(gzip.compress(CLEAN), id="gzip"),
         pytest.param(gzip.compress(CLEAN[:999]) + gzip.compress(CLEAN[999:]), id="two gzips"),
+        pytest.param(zstd(CLEAN[:999]) + zstd(CLEAN[999:]), id="two zstd frames"),
+        pytest.param(json.dumps(RECORDS).encode(), id="an array"),
+        pytest.param(json.dumps(RECORDS, indent=2).encode("utf-8-sig"), id="an indented array"),
+        pytest.param("\r\n".join(json.dumps(r, indent=1) for r in RECORDS).encode(), id="jq"),
         pytest.param(CLEAN.replace(b'{"otel', b'[rank0]: {"otel'), id="a launcher's prefix"),
         pytest.param(CLEAN.replace(b'{"otel', b'\r 5%|\xe2\x96\x88 {"otel'), id="a progress bar"),
         pytest.param(CLEAN.replace(b"\n", b"", 1), id="two records on a line"),
@@ -66,6 +71,22 @@ def test_a_gzip_file_that_was_cut_short_gives_its_start_and_says_so(tmp_path):
     assert 0 < len(records) < len(RECORDS)
     assert records == RECORDS[: len(records)]
     assert reader.notes[-1].endswith("0.jsonl ends in the middle of its gzip data.")
+    assert reader.partial
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_long_array_streams_and_keeps_its_start_if_it_is_cut_short(tmp_path, indent):
+    many = [record(Event.MESSAGE, message="汉" * n) for n in range(900)]
+    text = json.dumps(many, indent=indent, ensure_ascii=False).encode()
+    assert read(tmp_path, text)[0] == many
+    records, reader = read(tmp_path, text[:-30])
+    assert (records, reader.partial) == (many[:-1], True)
+
+
+def test_indented_json_that_the_program_printed_first_is_left_as_it_is(tmp_path):
+    content = b'{\n  "rate": 0.1\n}\n{\n broken\n' + CLEAN
+    assert read(tmp_path, content)[0] == RECORDS
+    assert b"".join(entries(str(tmp_path / "0.jsonl"), [])) == content
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -129,7 +150,9 @@ def test_a_record_that_two_files_hold_comes_once(tmp_path):
         (None, "No such file"),
         (b"", "is empty"),
         (b'loss 0.3\n{"step": 1}\n', "has no d2s records in its 2 lines"),
-        (CLEAN.decode().encode("utf-16"), "JSON Lines in UTF-8"),
+        (CLEAN.decode().encode("utf-16"), "is UTF-16"),
+        (gzip.compress(CLEAN.decode().encode("utf-16-be")), "UTF-16, as"),
+        (b"\x28\xb5\x2f\xfd" + b"\xff" * 20, "damaged zstd"),
         (as_bytes([a_break(), a_break(schema=2)]), "schema 2, and this version reads schema 1"),
         (b"\x1f\x8b not gzip at all", "damaged gzip"),
         (gzip.compress(b"x" * (65 << 20), 1), "a line of more than 64 MiB"),
@@ -153,8 +176,29 @@ def test_a_log_of_too_many_processes_is_refused(tmp_path):
     assert "than 50,000 processes" in d2s("show", write(tmp_path / "run.jsonl", lines), status=2)
 
 
-def test_a_folder_is_not_a_log(tmp_path):
-    assert "Is a directory" in d2s("show", tmp_path, status=2)
+def test_a_folder_gives_its_logs_and_passes_over_the_rest(tmp_path):
+    assert "holds no d2s log" in d2s("show", tmp_path, status=2)
+    (tmp_path / "rank").mkdir()
+    (tmp_path / "a.jsonl.000001.gz").write_bytes(gzip.compress(as_bytes(RECORDS[:3])))
+    write(tmp_path / "a.jsonl", RECORDS[3:6])
+    write(tmp_path / "rank/workerlog.0", RECORDS[6:])
+    write(tmp_path / ".hidden", [a_break()])
+    for name, content in {"empty": b"", "train.py": b"print()", "model.pt": b"PK\0" * 9}.items():
+        (tmp_path / name).write_bytes(content)
+    reader = Reader([str(tmp_path)])
+    assert (list(reader), reader.partial) == (RECORDS, False)
+    assert reader.notes == [f"Passed over 3 files in {tmp_path} with no records."]
+
+
+def test_processes_with_one_run_rank_and_pid_are_told_apart_by_their_ids(tmp_path):
+    first, second = ([fields | {Key.PROCESS: id_ * 16} for fields in RECORDS] for id_ in "ab")
+    assert read(tmp_path, as_bytes(first), as_bytes(second))[0] == first + second
+
+
+def test_an_empty_file_among_several_is_a_note(tmp_path):
+    records, reader = read(tmp_path, b"", CLEAN)
+    assert (records, reader.partial) == (RECORDS, False)
+    assert reader.notes == [f"{tmp_path}/0.jsonl is empty: it has no d2s records."]
 
 
 def test_a_large_file_shows_progress_on_a_terminal_only(tmp_path):
