@@ -26,7 +26,8 @@ class Stream(Sink):
     """`sys.stderr` or `sys.stdout`, looked up for each record, since programs redirect them."""
 
     def __init__(self, name: str, output: str) -> None:
-        self._name, self._output, self._console = name, output, Console()
+        self._name, self._output = name, output
+        self._console = Console(only_findings=output == "findings")
         self.takes_run_events = output == "json"
 
     def write(self, record: Record, fields: Fields) -> None:

@@ -68,7 +68,7 @@ class Formatter(logging.Formatter):
         elif self._output == "classic":
             text = classic(record, fields)
         else:
-            text = self._console.render(record, fields, colour=False)
+            text = self._console.lines(record, fields, colour=False)
         if self._layout is None:
             return text
         laid_out = copy.copy(record)
