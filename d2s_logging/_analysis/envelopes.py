@@ -105,7 +105,7 @@ class Envelopes:
         return self._entries(source, next(iter(texts), None))
 
     def _loki(self, value: Fields) -> Iterator[Entry]:
-        entries = []
+        entries: list[Entry] = []
         for stream in value["data"]["result"]:
             for nanoseconds, line, *more in stream["values"]:
                 labels = {Key.TIMESTAMP: _time(nanoseconds), **stream["stream"]}

@@ -88,7 +88,8 @@ def plain(value):
 
 
 def attributes(log):
-    return {pair["key"]: plain(pair["value"]) for pair in log["attributes"]}
+    ids = {f"{name}_id": log[f"{name}Id"] for name in ("trace", "span") if "spanId" in log}
+    return ids | {pair["key"]: plain(pair["value"]) for pair in log["attributes"]}
 
 
 def as_labels(log):
