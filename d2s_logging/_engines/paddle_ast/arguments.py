@@ -2,38 +2,74 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterable
+import re
+from collections.abc import Reversible
+from types import CodeType
 from typing import Any, Final
 
-from d2s_logging._engines.kit.changes import Change, shown, strings_in
-from d2s_logging._model.fields import Aspect
+from d2s_logging._core.code import Site, code_of
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._engines.kit.changes import Change, nearest, shown, strings_in
+from d2s_logging._engines.paddle_common.compiled import attributes
+from d2s_logging._model import hints
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Aspect, Fields
+from d2s_logging._model.reasons import Reason
 
 _DEPTH: Final = 6
 _SCALARS: Final = (type(None), bool, int, float, complex, str, bytes)
+_NUMBER: Final = re.compile(r"-?\d[\d.e+-]*")
 
 
 class Arguments:
-    """Holds a `CacheKey`'s parts as text, by subject and aspect, in the order of the parameters."""
+    """Holds a `CacheKey`'s parts as text, by subject and aspect, in the order of the parameters.
+
+    A subject is never masked, so it holds only names that stand in the code.
+    """
 
     def __init__(self, key: Any) -> None:
         self.frozen: list[str] = []  # tensors that the graph captures instead of taking as inputs
-        self.strings: list[str] = []  # held by object arguments
+        self.strings = list(strings_in([key.input_args_with_spec, key.input_kwargs_with_spec]))
         self._facts: dict[tuple[str, str], str] = {}
-        positional = zip(key.function_spec.args_name, key.input_args_with_spec, strict=False)
-        keywords = dict(key.input_kwargs_with_spec or {})
-        for name, value in (*positional, *keywords.items()):
+        self._own_hash: set[str] = set()  # objects that Paddle may find equal to another
+        self._names = _names_in(key.function_spec.dygraph_function)
+        for name, value in zip(key.function_spec.args_name, key.input_args_with_spec, strict=False):
             self._add(f"argument {name}", value, _DEPTH)
-        self._facts["keyword arguments", Aspect.LENGTH] = str(len(keywords))
+        self._add("keyword arguments", dict(key.input_kwargs_with_spec or {}), _DEPTH)
         if key.class_instance is not None:
             self._facts["self", Aspect.IDENTITY] = str(id(key.class_instance))
         subject = "training" if key.class_instance is None else "self.training"
         self._facts[subject, Aspect.MODE] = "train" if key.kwargs.get("is_train") else "eval"
 
-    def change_from(self, earlier: Iterable["Arguments"]) -> Change | None:
-        """The first difference from the most similar trace; of equals, the latest."""
-        found = [self._differences(other) for other in earlier]
-        nearest: list[Change] = min(reversed(found), key=len, default=[])
-        return nearest[0] if nearest else None
+    def report_retrace(self, into: Reporter, call: Site, earlier: Reversible["Arguments"]) -> None:
+        """Report the first difference from the most similar earlier trace."""
+        if changes := nearest(map(self._differences, reversed(earlier))):
+            change = min(changes, key=lambda change: change.subject in self._own_hash)
+            change.report(into, call, fields=self._hint(change))
+        else:
+            text = "no argument differs" if earlier else "last traced before logging began"
+            into.report(Event.RECOMPILED, call, Reason.OTHER, text)
+
+    def _hint(self, change: Change) -> Fields:
+        subject, aspect, before, after, _ = change
+        name, sides = subject.removeprefix("argument "), [str(before), str(after)]
+        if aspect == Aspect.MODE:
+            return hints.hint("paddle-ast-train-and-eval" if after == "eval" else None)
+        if aspect == Aspect.DTYPE:
+            return hints.hint("paddle-ast-dtype", name=name, dtype=before)
+        if aspect == Aspect.VALUE and all(map(_NUMBER.fullmatch, sides)):
+            return hints.hint("paddle-ast-number-argument", name=name)
+        if not subject.startswith("argument "):  # an `input_spec` allows no keyword arguments
+            return {}
+        if aspect == Aspect.IDENTITY:
+            if any(held.startswith(subject) for held in self.frozen):
+                return hints.hint("paddle-ast-object-argument")
+            return hints.hint("paddle-ast-new-object", name=name)
+        old, new = (side.strip("[]").split(", ") for side in sides)
+        if aspect == Aspect.SHAPE and len(old) == len(new) and "[]" not in sides:
+            axis = next(axis for axis, size in enumerate(new) if size != old[axis])
+            return hints.hint("paddle-ast-input-spec", name=name, axis=axis)
+        return {}
 
     def _differences(self, other: "Arguments") -> list[Change]:
         changes = []
@@ -63,47 +99,50 @@ class Arguments:
         elif depth and issubclass(kind, list | tuple | dict):
             self._facts[subject, Aspect.LENGTH] = str(len(value))
             if issubclass(kind, dict):
-                # Items go by position: a key is a run-time value, and a subject is never masked.
                 self._facts[f"{subject} (keys)", Aspect.VALUE] = f"[{', '.join(map(shown, value))}]"
-                for index, item in enumerate(value.values()):
-                    self._add(f"{subject} (item {index})", item, depth - 1)
+                for index, (key, item) in enumerate(value.items()):
+                    is_parameter = subject == "keyword arguments" and key in self._names
+                    part = (
+                        f"keyword argument {key}" if is_parameter else f"{subject} (item {index})"
+                    )
+                    self._add(part, item, depth - 1)
             else:
                 for index, item in enumerate(value):
                     self._add(f"{subject}[{index}]", item, depth - 1)
         elif depth and dataclasses.is_dataclass(kind):
-            for name, item in _attributes(value).items():
-                self._add(f"{subject}.{name}", item, depth - 1)
+            for part, item in self._parts(subject, value):
+                self._add(part, item, depth - 1)
                 self.strings += strings_in(item)
         else:
             self._facts[subject, Aspect.IDENTITY] = str(id(value))
+            if kind.__hash__ is not object.__hash__:
+                self._own_hash.add(subject)
             if not issubclass(kind, paddle.nn.Layer):  # whose parameters stay live
                 self._search(subject, value, 2)
 
     def _search(self, subject: str, holder: Any, depth: int) -> None:
         import paddle
 
-        for name, item in _attributes(holder).items():
+        for part, item in self._parts(subject, holder):
             self.strings += strings_in(item)
             kind = type(item)
             held = item.values() if kind is dict else item if kind in (list, tuple) else [item]
             if any(type(one) is paddle.Tensor for one in held):
-                self.frozen.append(f"{subject}.{name}")
+                self.frozen.append(part)
             elif depth > 1 and not issubclass(kind, paddle.nn.Layer):
-                self._search(f"{subject}.{name}", item, depth - 1)
+                self._search(part, item, depth - 1)
+
+    def _parts(self, subject: str, holder: Any) -> list[tuple[str, Any]]:
+        """An object's attributes. One whose name came from data goes by its position."""
+        names = self._names | _names_in(inspect.getattr_static(type(holder), "__init__"))
+        return [
+            (f"{subject}.{name}" if name in names else f"{subject} (attribute {index})", item)
+            for index, (name, item) in enumerate(attributes(holder).items())
+        ]
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    """Without running the object's own `__getattr__` or properties."""
-    if inspect.isroutine(value) or issubclass(type(value), type | type(inspect)):
-        return {}
-    found = {}
-    for name, slot in vars(type(value)).items():
-        if inspect.ismemberdescriptor(slot):
-            try:
-                found[name] = slot.__get__(value)
-            except AttributeError:
-                continue
-    try:
-        return found | dict(object.__getattribute__(value, "__dict__"))
-    except AttributeError:
-        return found
+def _names_in(function: object) -> set[str]:
+    codes = [code] if (code := code_of(function)) else []
+    for code in codes:  # which grows as it is read
+        codes += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return {name for code in codes for name in (*code.co_names, *code.co_varnames)}

@@ -9,54 +9,83 @@ import sys
 import types
 from typing import Any, Final
 
-from d2s_logging._core.code import code_of, name_of
+from d2s_logging._core.code import Site, code_of, name_of
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.conversion import reporter
-from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
-from d2s_logging._engines.paddle_ast import lines
-from d2s_logging._engines.paddle_ast.state import ENGINE, Decision, running
+from d2s_logging._engines.paddle_ast.state import DY2STATIC, Decision, Running, Unconverted
+from d2s_logging._engines.paddle_common import lines
+from d2s_logging._engines.paddle_common.compiled import AST
+from d2s_logging._model import hints
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
 from d2s_logging._model.reasons import Reason
 
-# Paddle warns of these: the user's own code runs unconverted, and they didn't ask for that.
+# The user's own code runs unconverted, and they didn't ask for that.
 _UNWANTED: Final = {Reason.GENERATOR, Reason.NOT_IN_GLOBALS, Reason.NO_SOURCE, Reason.OTHER}
 _PARTIAL: Final = "Paddle doesn't convert the function inside a functools.partial"
-_WRAP_HINT: Final = "Call the function directly, or simplify it until it converts."
+_EXPLANATIONS: Final = {
+    Reason.GENERATOR: ("Paddle doesn't convert a generator", "paddle-ast-generator"),
+    Reason.NO_SOURCE: ("Paddle can't read its source", "paddle-ast-no-source"),
+    Reason.NOT_IN_GLOBALS: (
+        "Paddle converts a plain function only if its module has a name for it",
+        "paddle-ast-stored-function",
+    ),
+    Reason.MARKED: (None, "paddle-ast-marked-branch"),
+}
 
 
-def decide(func: Any) -> Watch:
-    decision = Decision()
-    with running.holding("decision", decision):
+class Callees:
+    """Watches `convert_call`, which decides on a callable just before it is called."""
+
+    def __init__(self, running: Running) -> None:
+        self._running = running
+
+    def hooks(self) -> list[Hook]:
+        module, shows = f"{DY2STATIC}.convert_call_func", "callees"
+        return [
+            # Generated code calls the package's `Call`, and Paddle's own the module's function.
+            observe(f"{DY2STATIC}:Call", self._decide, shows=shows),
+            observe(f"{module}:convert_call", self._decide, shows=shows),
+            observe(f"{module}:is_unsupported", self._exempt, shows="why a callee is skipped"),
+        ]
+
+    def _decide(self, func: Any) -> Watch:
+        decision = Decision()
+        with self._running.holding("decision", decision):
+            outcome = yield
+        if outcome.error is not None or type(outcome.result).__name__ == "StaticLayerWrapper":
+            return  # a Layer comes back here as its `forward`
+        from paddle.jit.dy2static.program_translator import unwrap_decorators
+
+        callee = unwrap_decorators(func)[1]
+        reason, code = _reason(callee, outcome.result, decision), code_of(callee)
+        own = code is not None and is_user_file(code.co_filename)
+        site, written = _call(only_direct=not own)
+        if site is None:
+            return
+        name, report = _name(callee, written), reporter(AST)
+        if reason is None:
+            report.converted(name if code else f"{name}.__call__", site)
+            return
+        text, hint_id = _EXPLANATIONS.get(reason, (None, None))
+        if reason == Reason.OTHER and type(callee) is functools.partial:
+            text, hint_id = _PARTIAL, "paddle-ast-partial"
+        elif reason == Reason.OTHER:
+            text = safe_str(decision.error)
+        report.skipped(name, reason, site, text)
+        is_finding = reason in _UNWANTED and (own or reason == Reason.NO_SOURCE)
+        if is_finding:
+            fields = {Key.CALLEE: name, **hints.hint(hint_id, name=name)}
+            report.report(Event.FALLBACK, site, reason, text, fields)
+        if own and code and (trace := self._running.trace):
+            trace.unconverted[code] = Unconverted(site, hints.hint(hint_id, name=name), is_finding)
+
+    def _exempt(self, func: Any) -> Watch:
         outcome = yield
-    if outcome.error or type(outcome.result).__name__ == "StaticLayerWrapper":
-        return  # a Layer comes back here as its `forward`
-    from paddle.jit.dy2static.program_translator import unwrap_decorators
-
-    callee = unwrap_decorators(func)[1]
-    reason, code = _reason(callee, outcome.result, decision), code_of(callee)
-    own = code is not None and is_user_file(code.co_filename)
-    if not (own or _called_by_user()):
-        return
-    (site, written), report = lines.call(), reporter(ENGINE)
-    name = _name(callee, written)
-    if reason is None:
-        report.converted(name if code else f"{name}.__call__", site)
-        return
-    text = None
-    if reason == Reason.OTHER:
-        text = _PARTIAL if type(callee) is functools.partial else safe_str(decision.error)
-    report.skipped(name, reason, site, text)
-    if reason in _UNWANTED and (own or reason == Reason.NO_SOURCE):
-        hint = {Key.HINT: _WRAP_HINT} if reason == Reason.OTHER else {}
-        report.report(Event.FALLBACK, site, reason, text, {Key.CALLEE: name, **hint})
-
-
-def exempt(func: Any) -> Watch:
-    outcome = yield
-    if running.decision:
-        running.decision.exempt = bool(outcome.result)
+        if self._running.decision:
+            self._running.decision.exempt = bool(outcome.result)
 
 
 def is_marked(function: Any) -> bool:
@@ -134,13 +163,15 @@ def _name(callee: Any, written: str | None) -> str:
     return name
 
 
-def _called_by_user() -> bool:
-    """Paddle also converts `Sequential.forward` and library code; their calls aren't news."""
+def _call(only_direct: bool) -> tuple[Site | None, str | None]:
+    """The user's line that is calling, and the callee's name there.
+
+    Paddle also converts `Sequential.forward` and library code, whose own calls aren't `direct`.
+    """
     for frame in frames():
-        path = frame.f_code.co_filename
-        if lines.is_generated(path):
-            site = lines.original_site(path, frame.f_lineno, "")
-            return bool(site and site.path and is_user_file(site.path))
-        if is_user_file(path):
-            return True
-    return False
+        is_generated = lines.is_generated(frame.f_code.co_filename)
+        if site := lines.locate(frame, frame.f_lineno):
+            return site, lines.called_at(frame, frame.f_lineno) if is_generated else None
+        if is_generated and only_direct:
+            break
+    return (None if only_direct else Site()), None

@@ -1,144 +1,165 @@
-"""A failure's root cause and the user's line, from the error before Paddle rewords it."""
+"""A failed trace's root cause, line and hint, from the error before Paddle rewords it."""
 
+import itertools
 import re
-from types import FrameType
-from typing import Any, Final
+import traceback
+from collections.abc import Mapping
+from types import CodeType, FrameType, MappingProxyType
+from typing import Final
 
-from d2s_logging._core.code import Site, code_of
-from d2s_logging._core.context import safe_str
-from d2s_logging._core.reporter import Reporter
-from d2s_logging._engines.kit.hooks import Watch
-from d2s_logging._engines.kit.places import is_user_file
-from d2s_logging._engines.paddle_ast.lines import (
-    caller,
-    is_generated,
-    original_site,
-    own_place,
-    user_sites,
-)
-from d2s_logging._engines.paddle_ast.state import ENGINE, called_function, running
-from d2s_logging._model.fields import Key
+from d2s_logging._core.code import Site
+from d2s_logging._core.reporter import Reporter, follows_from
+from d2s_logging._engines.kit import rules
+from d2s_logging._engines.kit.places import is_user_file, line_text, user_stack
+from d2s_logging._engines.kit.rules import Rule
+from d2s_logging._engines.paddle_ast.state import Unconverted
+from d2s_logging._engines.paddle_common import errors, lines, marks
+from d2s_logging._engines.paddle_common.wrappers import is_foreign
+from d2s_logging._model import hints
+from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.reasons import Reason
-from d2s_logging._model.summaries import LAYER_HINT
 
-_FRAME: Final = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
-_CAUSE: Final = re.compile(r"^\s*(\w+Error: .*)", re.MULTILINE | re.DOTALL)
-_UNINITIALISED: Final = re.compile(r"Cannot find \S+\.[wb]_\d+ in scope")
-_READS: Final = {"_int_", "_float_", "_complex_", "numpy", "tolist", "__array__", "_index_"}
-_WORDS: Final = [
-    (re.compile(r"bool\(Tensor\)|while pred change"), Reason.DATA_DEPENDENT_BRANCH),
-    (re.compile(r"(int|float)\(Tensor\)|interpreted as an integer"), Reason.DATA_DEPENDENT_VALUE),
-    (re.compile(r"(indices must be|unhashable).*Value"), Reason.DATA_DEPENDENT_VALUE),
-    (re.compile(r"can be called by .* in dynamic graph mode"), Reason.DATA_DEPENDENT_VALUE),
-    (re.compile(r"if.else|true_fn|while_loop|while op|select_input"), Reason.BRANCH_MISMATCH),
-    (
-        re.compile(r"InvalidArgument|OutOfRange|data type of|shape\[0\] == -1"),
-        Reason.INVALID_OPERAND,
+_BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
+_CALL, _SYNTAX = Reason.UNSUPPORTED_CALL, Reason.UNSUPPORTED_SYNTAX
+_MISMATCH: Final = Reason.BRANCH_MISMATCH
+_TRUTH: Final = r"bool\(Tensor\)"
+_NUMPY: Final = r"(?P<call>\b(np|numpy)\.[\w.]+)\("
+_MATH: Final = r"\bmath\.(?P<name>sqrt|exp|log|log2|log10|sin|cos|tan|tanh|floor|ceil)\("
+
+# These search what `_facts` writes: the error, then the lines `in`, `under`, `via` and `library`.
+_RULES: Final = [
+    Rule(r"^OSError(?s:.*)\nvia .*getsource", Reason.NO_SOURCE, "paddle-ast-no-source"),
+    Rule(r"only supports the step value is a constant", _SYNTAX, "paddle-ast-range-step"),
+    Rule(
+        r"^RecursionError(?s:.*)\nin (?P<name>(?P<owner>\w+)\.\w+)",
+        *(_SYNTAX, "paddle-ast-inherited-super", r"\bsuper\(\)"),
     ),
+    Rule(r"\nvia .*convert_with_cache", _SYNTAX),
+    Rule(
+        r"\nunder .*_run_paddle_cond.*\nvia \n", _BRANCH, "paddle-ast-raise", r"^(if .*: )?raise\b"
+    ),
+    Rule(r"\nlibrary numpy", _CALL, "paddle-ast-numpy", _NUMPY),
+    Rule(r"pir\.Value'|input == `object`", _CALL, "paddle-ast-numpy", _NUMPY),
+    Rule(r"\nlibrary \w", _CALL),
+    Rule(r"float\(Tensor\)", _VALUE, "paddle-ast-math", _MATH),
+    Rule(r"'tolist' only can be called", _VALUE, "paddle-ast-tolist"),
+    Rule(r"(list|tuple) indices must be .*pir\.Value", _VALUE, "paddle-ast-list-index"),
+    Rule(r"Value.__format__", _VALUE, "paddle-ast-format"),
+    Rule(_TRUTH, _BRANCH, "paddle-ast-max", r"(?<![\w.])(?P<name>max|min)\([^()]*(\(\)[^()]*)*,"),
+    Rule(_TRUTH, _BRANCH, "paddle-ast-any", r"(?<![\w.])(?P<name>any|all)\("),
+    Rule(_TRUTH, _BRANCH, "paddle-ast-chained-comparison", r"[<>]=? *[\w.()\[\]]+ *[<>]"),
+    Rule(r"while pred change", _BRANCH, "paddle-ast-while"),
+    Rule(r"Not support zip\(tensor", _CALL, "paddle-ast-zip"),
+    Rule(r"output variable is a viewed Tensor", _CALL, "paddle-ast-view-in-place"),
+    Rule(r"no attribute 'set_value'", _CALL, "paddle-ast-set-value"),
+    Rule(r"Value' object has no attribute 'backward'", _CALL, "paddle-ast-backward"),
+    Rule(r"'register_hook' only can be called", _CALL),
+    Rule(r"UndefinedVar'", _MISMATCH, "paddle-ast-unset-variable"),
+    Rule(r"dtype in output.* of true_block&false_block", _MISMATCH, "paddle-ast-branch-dtype"),
+    Rule(r"dim in output.* of true_block&false_block", _MISMATCH, "paddle-ast-branch-rank"),
+    Rule(r"if/else have different (number|return type)", _MISMATCH, "paddle-ast-branch-structure"),
+    Rule(r"same arity(?s:.*)First structure.*: .*\[\]", _MISMATCH, "paddle-ast-list-in-loop"),
+    Rule(
+        r"should be pir.Value, but received <class '(tuple|list|dict)'>(?s:.*)via .*array_write",
+        *(_MISMATCH, "paddle-ast-list-of-tuples"),
+    ),
+    Rule(r"\nvia (.* )?(_(int|float|complex|index)_|numpy|tolist|__array__)\b", _VALUE),
+    *errors.RULES,
 ]
+# Where Paddle's own words don't say what went wrong.
+_CAUSES: Final = {
+    "paddle-ast-inherited-super": "Paddle's rewrite of super() calls this method again, for ever",
+    "paddle-ast-raise": "Paddle traces both sides of a branch on a tensor, and this one raises",
+    "paddle-ast-numpy": "NumPy was given a traced tensor, which has no value yet",
+    "paddle-ast-unset-variable": "a variable has a tensor on only some paths of a branch or loop",
+    "paddle-ast-list-in-loop": "a list grows in a loop on a tensor, and not by append",
+    "paddle-ast-list-of-tuples": "a list that grows in a loop on a tensor can hold only tensors",
+}
+_NEEDS_CONVERSION: Final = re.compile(rf"{_TRUTH}.*\nline (el)?(if|while)\b", re.DOTALL)
 
-_last_reported: int | None = None  # an id: the error itself would keep its frames alive
 
-
-def attach(error: BaseException, in_runtime: bool = False) -> Watch:
-    """Paddle has caught an error while it traced a function, or while it ran the graph."""
-    if not in_runtime:
-        if running.trace:
-            running.trace.error = error
+def report(
+    reporter: Reporter,
+    error: BaseException,
+    unconverted: Mapping[CodeType, Unconverted] = MappingProxyType({}),
+) -> None:
+    """Report an error of a rewrite or a trace, in which the `unconverted` functions ran."""
+    if not isinstance(error, Exception) or is_foreign(error):
         return
-    static, reporter = called_function()
-    if reporter.engine == ENGINE:
-        _report_run_time(reporter, error, static)
-    return
-    yield
+    steps = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    last = max((n for n, frame in enumerate(steps) if _is_the_users(frame)), default=-1)
+    stack = [site for site, _ in itertools.groupby(user_stack(error, lines.locate))]
+    stack = stack or [lines.completed(site) for site in marks.read(errors.words(error)).stack]
+    site = _rewritten_line(steps[last + 1 :]) or (stack[-1] if stack else None)
+    site = site or reporter.site.called_from(lines.caller())
+    facts, line = _facts(error, site, steps[: last + 1], steps[last + 1 :]), line_text(site)
+    reason, fields = rules.diagnose(_RULES, facts, line, _otherwise(facts))
+    if text := _CAUSES.get(fields.get(Key.HINT_ID, "")):
+        fields[Key.REASON_TEXT] = text
+    cause = None
+    if not fields and last >= 0 and _NEEDS_CONVERSION.search(f"{facts}\nline {line}"):
+        cause, fields = _why_unconverted(steps[: last + 1], unconverted)
+    reporter.failed(error, site, reason, fields, stack, cause)
 
 
-def mark(error: BaseException) -> None:
-    global _last_reported
-    _last_reported = id(error)
+def _facts(error: BaseException, site: Site, above: list[FrameType], below: list[FrameType]) -> str:
+    """The error and its surroundings as text, so that one table of patterns can judge both."""
+    package = _module(below[0]).partition(".")[0] if above and below else "paddle"
+    return "\n".join(
+        [
+            f"{type(error).__name__}: {errors.words(error)}",
+            f"in {site.function}",
+            f"under {' '.join(frame.f_code.co_name for frame in above)}",
+            f"via {' '.join(frame.f_code.co_name for frame in below)}",
+            f"library {'' if package in ('paddle', 'decorator', 'd2s_logging') else package}",
+        ]
+    )
 
 
-def is_marked(error: BaseException) -> bool:
-    global _last_reported
-    marked, _last_reported = _last_reported, None
-    return marked == id(error)
+def _otherwise(facts: str) -> Reason:
+    """A method that only an eager tensor has is unsupported, and any other is a slip."""
+    import paddle
+
+    missing = re.search(r"Value' object has no attribute '(\w+)'", facts)
+    return _CALL if missing and hasattr(paddle.Tensor, missing[1]) else Reason.OTHER
 
 
-def report(reporter: Reporter, error: BaseException) -> None:
-    if not isinstance(error, Exception):
-        return
-    steps, step = [], error.__traceback__
-    while step:
-        steps.append(step)
-        step = step.tb_next
-    lines = ((step.tb_frame.f_code, step.tb_lineno, step.tb_lasti) for step in steps)
-    stack = [site for site, _ in user_sites(lines)]
-    below: list[FrameType] = []  # the frames under the user's last
-    for frame in (step.tb_frame for step in steps):
-        path = frame.f_code.co_filename
-        below = [] if is_generated(path) or is_user_file(path) else [*below, frame]
-    reason, site = _reason(error, below), _rewritten_line(below)
-    if site is None:
-        site = stack[-1] if stack else caller()._replace(function=reporter.site.function)
-    reporter.failed(error, site, reason, stack=stack)
-
-
-def _location(node: Any) -> Any:
-    from paddle.jit.dy2static.utils import ORIGIN_INFO
-
-    return getattr(getattr(node, ORIGIN_INFO, None), "location", None)
+def _why_unconverted(
+    steps: list[FrameType], unconverted: Mapping[CodeType, Unconverted]
+) -> tuple[Site | None, Fields]:
+    """The call from which on code ran as it was written, and how to have it converted."""
+    converted = [n for n, frame in enumerate(steps) if lines.is_generated(frame.f_code.co_filename)]
+    plain = (
+        [frame for frame in steps[converted[-1] + 1 :] if _is_the_users(frame)] if converted else []
+    )
+    if not plain:
+        return None, {}
+    code = plain[0].f_code
+    if known := unconverted.get(code):
+        return known.call, known.hint | (follows_from(known.call) if known.is_finding else {})
+    call = lines.locate(steps[converted[-1]], steps[converted[-1]].f_lineno)
+    can_convert = code.co_name in plain[0].f_globals or code.co_varnames[:1] == ("self",)
+    if can_convert and ")(" in line_text(call):
+        return call, hints.hint("paddle-ast-call-of-result")
+    return None, {}
 
 
 def _rewritten_line(below: list[FrameType]) -> Site | None:
     """Where a pass gave up: the node that it was visiting."""
+    from paddle.jit.dy2static.utils import ORIGIN_INFO
+
     for frame in reversed(below):
         if _module(frame).startswith("paddle.jit.dy2static.transformers"):
-            node = frame.f_locals.get("node")
-            if (location := _location(node)) and is_user_file(location.filepath):
-                return Site(None, *location.line_location)
+            origin = getattr(frame.f_locals.get("node"), ORIGIN_INFO, None)
+            if origin and is_user_file(origin.location.filepath):
+                return lines.completed(Site(None, *origin.location.line_location))
     return None
 
 
-def _reason(error: BaseException, below: list[FrameType]) -> Reason:
-    modules = [_module(frame) for frame in below]
-    if isinstance(error, OSError) and "inspect" in modules:
-        return Reason.NO_SOURCE
-    if any(frame.f_code.co_name == "convert_with_cache" for frame in below):
-        return Reason.UNSUPPORTED_SYNTAX
-    if modules and not modules[0].startswith(("paddle", "decorator")):
-        return Reason.UNSUPPORTED_CALL  # a library was handed a traced tensor
-    if any(frame.f_code.co_name in _READS for frame in below):
-        return Reason.DATA_DEPENDENT_VALUE
-    if missing := re.search(r"Value' object has no attribute '(\w+)'", safe_str(error)):
-        import paddle
-
-        return Reason.UNSUPPORTED_CALL if hasattr(paddle.Tensor, missing[1]) else Reason.OTHER
-    return _reason_in(safe_str(error))
-
-
-def _reason_in(text: str) -> Reason:
-    return next((reason for words, reason in _WORDS if words.search(text)), Reason.OTHER)
+def _is_the_users(frame: FrameType) -> bool:
+    path = frame.f_code.co_filename
+    return lines.is_generated(path) or is_user_file(path)
 
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
-
-
-def _report_run_time(reporter: Reporter, error: BaseException, static: Any) -> None:
-    """The operator's stack is only in the message, which goes on to quote the user's source."""
-    text, end = safe_str(error), 0
-    stack: list[Site] = []
-    function = code_of(static.dygraph_function) if static else None
-    for match in _FRAME.finditer(text):
-        site, end = original_site(match[1], int(match[2]), match[3]), match.end()
-        if match[3].endswith("from_func_spec"):
-            stack.clear()  # the frames so far are of the call that traced it
-        elif site and site.path and is_user_file(site.path):
-            stack.append(own_place(site, function) if function else site)
-    cause = _CAUSE.search(text, end)
-    message = {Key.EXCEPTION_MESSAGE: cause[1] if cause else text}
-    site = stack[-1] if stack else caller()._replace(function=reporter.site.function)
-    reason = _reason_in(message[Key.EXCEPTION_MESSAGE])
-    if _UNINITIALISED.search(text):
-        reason, message[Key.HINT] = Reason.UNSUPPORTED_CALL, LAYER_HINT
-    reporter.failed(error, site, reason, message, stack)

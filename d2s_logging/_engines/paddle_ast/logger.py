@@ -13,14 +13,17 @@ from d2s_logging._core.parsers import ALL_PASSES, parse_code_level, parse_verbos
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import runtime, wanted
 from d2s_logging._engines.kit.hooks import Hook, Trap, replace
-from d2s_logging._engines.paddle_ast import failures, lines
-from d2s_logging._engines.paddle_ast.state import ENGINE, called_function, running
+from d2s_logging._engines.paddle_ast import failures
+from d2s_logging._engines.paddle_ast.state import Running
+from d2s_logging._engines.paddle_common import errors, lines
+from d2s_logging._engines.paddle_common.compiled import AST, called
 from d2s_logging._model.events import FINAL_LEVEL, Event
 from d2s_logging._model.fields import Fields, Key, Language
 from d2s_logging._redaction import redact_fields
 
 _CLASS: Final = "paddle.jit.dy2static.logging_utils:TranslatorLogger"
 _OWN_FORMAT: Final = "%(asctime)s %(name)s %(levelname)s: %(message)s"
+_SHOWS: Final = "Paddle's own messages"
 _DUMP: Final = "[JIT]"
 # An operator's string attribute can be any run-time string, so only Paddle's own are kept.
 _ATTRIBUTE: Final = re.compile(r'[{,](\w+):\[?"(.*?)"\]?(?=,\w+:|\} : )', re.DOTALL)
@@ -30,25 +33,59 @@ _PADDLES_OWN: Final = {
 }
 
 
-def hooks() -> list[Hook]:
-    methods: dict[str, Callable[..., None]] = {
-        "log": _log,
-        "warn": _warn,
-        "error": _error,
-        "log_transformed_code": _log_code,
-    }
-    return [
-        *(replace(f"{_CLASS}.{name}", _guarded(name, method)) for name, method in methods.items()),
-        *(replace(f"{_CLASS}.{name}", _driving(*setting)) for name, setting in _SETTINGS.items()),
-    ]
+class PaddleLogger:
+    """Stands in for the methods and the levels of Paddle's logger."""
+
+    def __init__(self, running: Running) -> None:
+        self._running = running
+
+    def hooks(self) -> list[Hook]:
+        methods: dict[str, Callable[..., None]] = {
+            "log": self._log,
+            "warn": self._warn,
+            "error": _error,
+            "log_transformed_code": _log_code,
+        }
+        makers = {name: _trapped(name, method) for name, method in methods.items()}
+        makers |= {name: _driving(*setting) for name, setting in _SETTINGS.items()}
+        return [replace(f"{_CLASS}.{name}", make, _SHOWS) for name, make in makers.items()]
+
+    def _log(self, paddles: Any, level: int, msg: Any, *args: Any, **options: Any) -> None:
+        if level > runtime.settings.verbosity():
+            return
+        head, _, code = str(msg).partition("\n")
+        if _DUMP in head:
+            if wanted(Event.DUMPED) or _listeners(paddles.logger):
+                _log_dump(paddles, level, head, code)
+        elif head.startswith("Source code:"):
+            _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code)
+        else:
+            if not self._running.decision:  # whose outcome is reported instead
+                messages.log(level, msg, args, lines.caller(), options)
+            _forward(paddles, logging.INFO, f"(Level {level}) {msg}", args)
+
+    def _warn(self, paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
+        error = handled_error()
+        if error is not None and str(msg).startswith("Please file an issue"):
+            if not errors.is_reported(error):  # such as arguments that don't fit the input_spec
+                failures.report(called().reporter, error)
+        elif runtime.settings.verbosity() != -1 and not self._running.decision:
+            site = lines.caller()
+            if runtime.repeats.is_first((site, str(msg)[:24])):  # some come with every call
+                text = messages.fill(str(msg), args).strip()
+                messages.warn("Paddle: %s", (text,), site, options)
+        if runtime.settings.verbosity() != -1:
+            _forward(paddles, logging.WARNING, *((msg, args) if args else ("%s", (msg,))))
 
 
-def _guarded(name: str, method: Callable[..., None]) -> Callable[[Any], Any]:
-    def guarded(*args: Any, **kwargs: Any) -> None:
-        with Trap(ENGINE, f"{_CLASS}.{name}"):
+def _trapped(name: str, method: Callable[..., None]) -> Callable[[Any], Any]:
+    trap = Trap(AST, f"{_CLASS}.{name}", _SHOWS)
+
+    def trapped(*args: Any, **kwargs: Any) -> None:
+        with trap:
             method(*args, **kwargs)
 
-    return lambda original: guarded
+    return lambda original: trapped
 
 
 def _lenient(parse: Callable[[object, str], Any], least: int) -> Callable[[Any], Any]:
@@ -100,39 +137,11 @@ def _driving(
     return make
 
 
-def _log(paddles: Any, level: int, msg: Any, *args: Any, **options: Any) -> None:
-    if level > runtime.settings.verbosity():
-        return
-    head, _, code = str(msg).partition("\n")
-    if _DUMP in head:
-        if wanted(Event.DUMPED) or _listeners(paddles.logger):
-            _log_dump(paddles, level, head, code)
-    elif head.startswith("Source code:"):
-        _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code)
-    else:
-        if not running.decision:  # whose outcome is reported instead
-            messages.log(level, msg, args, lines.caller(), options)
-        _forward(paddles, logging.INFO, f"(Level {level}) {msg}", args)
-
-
 def _log_dump(paddles: Any, level: int, head: str, code: str) -> None:
-    reporter = called_function()[1]
+    reporter = called().reporter
     reporter.hide(value for name, value in _ATTRIBUTE.findall(code) if name not in _PADDLES_OWN)
     reporter.dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
     _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code, graph_of=reporter)
-
-
-def _warn(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
-    error = handled_error()
-    if error and str(msg).startswith("Please file an issue"):
-        if not failures.is_marked(error):  # such as arguments that don't fit the input_spec
-            failures.report(called_function()[1], error)
-    elif runtime.settings.verbosity() != -1 and not running.decision:
-        site = lines.caller()
-        if runtime.repeats.is_first((site, str(msg)[:24])):  # some come with every call
-            messages.warn("Paddle: %s", (messages.fill(str(msg), args).strip(),), site, options)
-    if runtime.settings.verbosity() != -1:
-        _forward(paddles, logging.WARNING, *((msg, args) if args else ("%s", (msg,))))
 
 
 def _error(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
@@ -145,7 +154,7 @@ def _log_code(paddles: Any, level: int, tree: Any, name: str, *args: Any, **opti
     if chosen != ALL_PASSES and not selects(chosen, level, name):
         return
     if "paddle" not in sys._getframe(2).f_globals.get("__name__", ""):
-        Reporter(ENGINE, lines.caller(), by_adapter=False).code_after(level, name, tree)
+        Reporter(AST, lines.caller(), by_adapter=False).code_after(level, name, tree)
     if _listeners(paddles.logger):
         step = "last level" if level == FINAL_LEVEL else f"level {level}"
         head = f"After the {step} ast transformer: '{name}', the transformed code:"
@@ -188,7 +197,7 @@ def _forward(
         fields |= {Key.CODE: code, Key.CODE_LANGUAGE: language}
     runtime.learn_secrets()
     fields = redact_fields(
-        fields, runtime.emitter.ready().policy, (graph_of or called_function()[1]).hidden
+        fields, runtime.emitter.ready().policy, (graph_of or called().reporter).hidden
     )
     text = "\n".join(filter(None, (title, fields.get(Key.MESSAGE), fields.get(Key.CODE))))
     record = logger.makeRecord(logger.name, level, "(unknown file)", 0, text, (), None)

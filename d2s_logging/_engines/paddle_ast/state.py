@@ -4,15 +4,24 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Final
+from types import CodeType
+from typing import Final, NamedTuple
 
-from d2s_logging._core.conversion import Conversion, current
-from d2s_logging._core.reporter import Reporter
-from d2s_logging._engines.kit.changes import strings_in
-from d2s_logging._engines.kit.places import definition, frames
+from d2s_logging._core.code import Site
+from d2s_logging._core.conversion import Conversion
+from d2s_logging._model.fields import Fields
 from d2s_logging._model.reasons import Reason
 
-ENGINE: Final = "paddle.ast"
+DY2STATIC: Final = "paddle.jit.dy2static"
+TRANSLATOR: Final = f"{DY2STATIC}.program_translator"
+
+
+class Unconverted(NamedTuple):
+    """A function of the user's that Paddle left as it is."""
+
+    call: Site
+    hint: Fields  # how to have it converted
+    is_finding: bool
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Trace:
     function: object
     converted: bool = False  # whether Paddle rewrote the function first
     error: BaseException | None = None  # as it was raised, before Paddle wraps it in a new one
+    unconverted: dict[CodeType, Unconverted] = field(default_factory=dict)
 
 
 @dataclass
@@ -44,7 +54,9 @@ class Decision:
     error: BaseException | None = None  # of a rewrite; Paddle swallows some
 
 
-class _Running(threading.local):
+class Running(threading.local):
+    """The innermost of each of those that this thread is in."""
+
     trace: Trace | None = None
     rewrite: Rewrite | None = None
     decision: Decision | None = None
@@ -57,21 +69,3 @@ class _Running(threading.local):
             yield
         finally:
             setattr(self, name, before)
-
-
-running: Final = _Running()
-
-
-def called_function() -> tuple[Any, Reporter]:
-    """The `to_static` function that is being called, in either mode, and a reporter for it.
-
-    For what happens outside a trace: Paddle optimises and runs a graph after it has built it.
-    """
-    for frame in frames():
-        if frame.f_code.co_name == "_perform_call" and "self" in frame.f_locals:
-            static, names = frame.f_locals["self"], frame.f_locals
-            engine = "paddle.sot" if type(static).__name__.startswith("Symbolic") else ENGINE
-            reporter = current(engine) or Reporter(engine, definition(static.dygraph_function))
-            reporter.hide(strings_in([names.get("args"), names.get("kwargs")]))
-            return static, reporter
-    return None, current() or Reporter(ENGINE)

@@ -1,71 +1,96 @@
 """Each trace of a `to_static` function: its graph or failure, and why it was traced again."""
 
 from collections import deque
+from functools import partial
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
-from d2s_logging._core.code import code_of, name_of
+from d2s_logging._core.code import Site, code_of
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.runtime import wanted
-from d2s_logging._engines.kit.changes import strings_in
-from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import definition, frames, is_user_file
-from d2s_logging._engines.paddle_ast import calls, failures, lines
+from d2s_logging._engines.paddle_ast import calls, failures
 from d2s_logging._engines.paddle_ast.arguments import Arguments
-from d2s_logging._engines.paddle_ast.state import ENGINE, Trace, running
+from d2s_logging._engines.paddle_ast.state import DY2STATIC, TRANSLATOR, Running, Trace
+from d2s_logging._engines.paddle_common import exports, lines, marks
+from d2s_logging._engines.paddle_common.compiled import AST
+from d2s_logging._model import hints
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
 from d2s_logging._model.reasons import Reason
 
 _COMPARED: Final = 32  # earlier traces of a function
-_earlier: Final[WeakKeyDictionary[Any, deque[Arguments]]] = WeakKeyDictionary()
 
 
-def trace(cache: Any, cache_key: Any) -> Watch:
-    function = cache_key.function_spec.dygraph_function
-    if _serves_sot(function):
-        return
-    arguments, call = Arguments(cache_key), lines.caller()._replace(function=name_of(function))
-    earlier = _earlier.setdefault(cache, deque(maxlen=_COMPARED))
-    with Conversion(ENGINE, definition(function)) as conversion:
-        conversion.hide(
-            strings_in([cache_key.input_args_with_spec, cache_key.input_kwargs_with_spec])
-        )
-        conversion.hide(arguments.strings)
-        if change := arguments.change_from(earlier):
-            change.report(conversion, call)
-        elif len(cache) and not earlier:
-            conversion.report(
-                Event.RECOMPILED, call, Reason.OTHER, "last traced before logging began"
-            )
-        for subject in arguments.frozen:
-            text = f"the graph keeps the tensor that is in {subject} now"
-            conversion.report(Event.FALLBACK, call, Reason.TENSORS_FROZEN, text)
-        state = Trace(conversion, function)
-        with running.holding("trace", state):
-            outcome = yield
-        if not state.converted and not calls.is_converted(function):
-            reason = Reason.MARKED if calls.is_marked(function) else Reason.FRAMEWORK_API
-            conversion.skipped(name_of(function), reason, call)
-        if isinstance(outcome.error, Exception):
-            failures.report(conversion, state.error or outcome.error)
-            failures.mark(outcome.error)
-        elif outcome.error is None:
+class Traces:
+    """Watches Paddle's caches of programs, of which each `to_static` function has one."""
+
+    def __init__(self, running: Running) -> None:
+        self._running = running
+        self._earlier: WeakKeyDictionary[Any, deque[Arguments]] = WeakKeyDictionary()
+
+    def hooks(self) -> list[Hook]:
+        cache, wants_hits = f"{TRANSLATOR}:ProgramCache", partial(wanted, Event.CACHE_HIT)
+        return [
+            observe(f"{cache}._build_once", self._trace, shows="graphs, retraces and failures"),
+            observe(f"{cache}.__getitem__", _look_up, wants_hits, "cache hits"),
+            observe(f"{DY2STATIC}.error:attach_error_data", self._catch, shows="failures' lines"),
+        ]
+
+    def _trace(self, cache: Any, cache_key: Any) -> Watch:
+        function = cache_key.function_spec.dygraph_function
+        if _serves_sot(function):
+            if (error := (yield).error) is not None:
+                marks.hide_our_frames(error)
+            return
+        arguments, site = Arguments(cache_key), definition(function, lines.locate)
+        call = site.called_from(lines.caller())
+        earlier = self._earlier.setdefault(cache, deque(maxlen=_COMPARED))
+        with Conversion(AST, site) as conversion:
+            conversion.hide(arguments.strings)
+            if len(cache) and not exports.saving():  # which traces for a spec of its own
+                arguments.report_retrace(conversion, call, earlier)
+            for subject in arguments.frozen:
+                text = f"the graph keeps the tensor that is in {subject} now"
+                hint = hints.hint("paddle-ast-object-argument")
+                conversion.report(Event.FALLBACK, call, Reason.TENSORS_FROZEN, text, hint)
+            trace = Trace(conversion, function)
+            with self._running.holding("trace", trace):
+                outcome = yield
+            if not trace.converted and not calls.is_converted(function):
+                reason = Reason.MARKED if calls.is_marked(function) else Reason.FRAMEWORK_API
+                conversion.skipped(str(site.function), reason, call)
+            if outcome.error is not None:
+                marks.hide_our_frames(outcome.error)
+                error = outcome.error if trace.error is None else trace.error
+                failures.report(conversion, error, trace.unconverted)
+                return
             earlier.append(arguments)
             if wanted(Event.GRAPH):
                 program = outcome.result[0].main_program
                 conversion.report(Event.GRAPH, fields={Key.OP_COUNT: _op_count(program)})
             conversion.finished()
 
+    def _catch(self, error: BaseException, in_runtime: bool = False) -> Watch:
+        """Paddle has caught an error, and notes its frames to quote them in a new one."""
+        from paddle.jit.dy2static.error import ERROR_DATA
 
-def lookup(cache: Any, item: Any) -> Watch:
+        if self._running.trace and not in_runtime:
+            self._running.trace.error = error
+        if (yield).error is None:
+            quoted = getattr(error, ERROR_DATA).origin_traceback
+            quoted[:] = [frame for frame in quoted if not marks.is_ours(frame.filename)]
+
+
+def _look_up(cache: Any, item: Any) -> Watch:
     size = len(cache)
     outcome = yield
     if outcome.error is None and len(cache) == size:
         function = item.function_spec.dygraph_function
         if not _serves_sot(function):
-            call = lines.caller()._replace(function=name_of(function))
-            reporter(ENGINE).report(Event.CACHE_HIT, call)
+            call: Site = definition(function, lines.locate).called_from(lines.caller())
+            reporter(AST).report(Event.CACHE_HIT, call)
 
 
 def _serves_sot(function: object) -> bool:

@@ -1,31 +1,50 @@
-"""Reads Paddle's errors: what went wrong, and which of the user's lines they quote."""
+"""Reads Paddle's errors, in both modes: what went wrong, and which hint fits."""
 
 import re
+import traceback
 from typing import Final
 
-from d2s_logging._core.code import Site
 from d2s_logging._core.context import safe_str
 from d2s_logging._engines.kit import rules
 from d2s_logging._engines.kit.rules import Diagnosis, Rule
 from d2s_logging._model.reasons import Reason
 
+UNINITIALISED: Final = r"Cannot find (\S+\.[wb]_\d+) in scope"
+
 RULES: Final = [
     Rule(
-        r"created a layer in to_static|Cannot find \S+\.[wb]_\d+ in scope", Reason.UNSUPPORTED_CALL
+        rf"created a layer in to_static|{UNINITIALISED}",
+        Reason.UNSUPPORTED_CALL,
+        "paddle-layer-in-forward",
+    ),
+    Rule(r"No valid transformed program", Reason.OTHER, "paddle-save-without-spec"),
+    Rule(
+        r"Can't call (?P<name>\w+) when full_graph=False",
+        Reason.UNSUPPORTED_CALL,
+        "paddle-needs-full-graph",
     ),
     Rule(r"bool\(Tensor\)|while pred change", Reason.DATA_DEPENDENT_BRANCH),
     Rule(
-        r"(int|float)\(Tensor\)|interpreted as an integer|(indices must be|unhashable).*Value"
+        r"(int|float)\(Tensor\)|Value' object cannot be interpreted as an integer"
+        r"|(indices must be|unhashable).*Value|KeyError: Value\(|Value.__format__"
         r"|'numpy' interface|can be called by .* in dynamic graph mode",
         Reason.DATA_DEPENDENT_VALUE,
     ),
-    Rule(r"if.else|true_fn|while_loop|while op|select_input", Reason.BRANCH_MISMATCH),
-    Rule(r"InvalidArgument|OutOfRange|data type of|shape\[0\] == -1", Reason.INVALID_OPERAND),
+    Rule(
+        r"if.else|true_fn|true_block|while_loop|while op|select_input|not registered in the table",
+        Reason.BRANCH_MISMATCH,
+    ),
+    Rule(
+        r"InvalidArgument|InvalidType|OutOfRange|data type of|shape\[0\] == -1|InferMeta|infermeta",
+        Reason.INVALID_OPERAND,
+    ),
 ]
 """For both modes. A mode puts its own rules in front of these."""
 
-_FRAME: Final = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
-_UNDER_STACK: Final = re.compile(r"In \w+ code:.*?^\s*(\w+Error: .*)", re.MULTILINE | re.DOTALL)
+_UNDER_STACK: Final = re.compile(
+    r"In \w+ code:.*?^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception|NotMet): (?!In user code).*)",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 def words(error: BaseException) -> str:
@@ -34,16 +53,12 @@ def words(error: BaseException) -> str:
     return match[1] if (match := _UNDER_STACK.match(text)) else text
 
 
-def quoted_stack(text: str) -> list[Site]:
-    """The lines that made a failing operator, outermost first, Paddle's own among them."""
-    stack: list[Site] = []
-    for path, line, function in _FRAME.findall(text):
-        stack.append(Site(function, path, int(line)))
-        if function.endswith("from_func_spec"):
-            stack.clear()  # the frames so far are of the call that traced it
-    return stack
-
-
 def diagnose(text: str, line: str = "", otherwise: Reason = Reason.OTHER) -> Diagnosis:
     """The reason and the hint for an error's `words`, raised at the user's `line`."""
     return rules.diagnose(RULES, text, line, otherwise)
+
+
+def is_reported(error: BaseException) -> bool:
+    """Whether it comes from a trace or a call of a compiled function, whose hooks have told it."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+    return any(code.co_name in ("_build_once", "_perform_call") for code in codes)

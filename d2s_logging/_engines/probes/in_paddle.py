@@ -12,7 +12,7 @@ from paddle.framework import core
 
 from d2s_logging._core.code import Site, site_of
 from d2s_logging._engines.kit.hooks import Trap, replace
-from d2s_logging._engines.paddle_ast import lines
+from d2s_logging._engines.paddle_common import lines
 from d2s_logging._engines.paddle_sot import lines as sot_lines
 from d2s_logging._engines.probes import record
 from d2s_logging._engines.probes.record import Probe, Reading

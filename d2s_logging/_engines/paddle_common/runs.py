@@ -1,0 +1,130 @@
+"""Errors after tracing, in both modes: while a graph is optimised, or runs forward or backward."""
+
+import re
+import threading
+import traceback
+from typing import Any, Final
+
+from d2s_logging._core.code import Site, code_of
+from d2s_logging._core.context import safe_str
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
+from d2s_logging._engines.kit.places import definition, line_text
+from d2s_logging._engines.paddle_common import errors, lines, marks
+from d2s_logging._engines.paddle_common.compiled import AST, SOT, called
+from d2s_logging._engines.paddle_common.wrappers import on_error
+from d2s_logging._model import hints
+from d2s_logging._model.fields import Fields, Key, Placement, Stage
+
+GRAPH: Final = "paddle.jit.dy2static.pir_partial_program:PartialProgramLayer"
+
+_DEFAULT_MODE: Final = "paddle.jit.dy2static.program_translator:SymbolicStaticFunction"
+_AST_ONLY: Final = (
+    *("code", "concrete_program", "inputs", "outputs", "main_program", "program_cache"),
+    *("function_spec", "get_concrete_program", "get_traced_count"),
+    "concrete_program_specify_input_spec",
+)
+_OF_A_GRAPH: Final = re.compile(r"\[operator < [\w.]+ > error\]|In user code:")
+_FREED: Final = "Tensor holds no memory"
+_SECOND_PASS: Final = "a graph frees its tensors in its first backward pass, and this is a second"
+
+
+class Runs(threading.local):
+    """Watches graphs run, and marks each backward operator with its forward line."""
+
+    _deriving: str | None = None  # the engine whose backward graph is being built
+    _kept_graph = False  # whether a `paddle.grad` with `create_graph` came before
+
+    def hooks(self) -> list[Hook]:
+        forward, backward = "errors while a graph runs", "errors in a backward pass"
+        return [
+            on_error(f"{GRAPH}.__call__", _forward_failed, forward),
+            on_error(f"{GRAPH}.sot_call", _forward_failed, forward),
+            observe(f"{GRAPH}.{_derivation()}", self._derive, shows="backward operators' lines"),
+            after("paddle.base.core:call_vjp", self._mark, "backward operators' lines"),
+            on_error("paddle.base.core:eager.run_backward", self._backward_failed, backward),
+            on_error("paddle.base.core:eager.run_partial_grad", self._backward_failed, backward),
+            after("paddle.base.core:eager.run_partial_grad", self._note_gradient, backward),
+            *(on_error(f"{_DEFAULT_MODE}.{name}", _refused, "that error") for name in _AST_ONLY),
+        ]
+
+    def _derive(self, graph: Any, *args: Any) -> Watch:
+        self._deriving = called().reporter.engine
+        yield
+        self._deriving = None
+
+    def _mark(self, gradients: Any, forward: Any, *args: Any) -> None:
+        if self._deriving:
+            values = (v for group in gradients for v in group if v is not None and v.initialized())
+            made = [value.get_defining_op() for value in values]
+            made += [o.operand_source(0).get_defining_op() for o in made if _is_split(o)]
+            marks.copy_mark(self._deriving, forward, (o for o in made if o is not None))
+
+    def _note_gradient(self, gradients: Any, *args: Any) -> None:
+        self._kept_graph = bool(args[4])
+
+    def _backward_failed(self, error: BaseException, *args: Any) -> None:
+        text = safe_str(error)
+        if errors.is_reported(error) or not _OF_A_GRAPH.search(text):
+            return  # an eager operator's
+        made, fields = marks.read(text), {}
+        if _FREED in text:
+            hint_id = "paddle-second-derivative" if self._kept_graph else "paddle-second-backward"
+            fields = {Key.REASON_TEXT: _SECOND_PASS, **hints.hint(hint_id)}
+        stack = [lines.completed(site) for site in made.stack]
+        report(Reporter(made.engine or AST), error, Stage.BACKWARD, stack, lines.caller(), fields)
+
+
+def report(
+    reporter: Reporter,
+    error: BaseException,
+    stage: str,
+    stack: list[Site],
+    call: Site,
+    fields: Fields | None = None,
+) -> None:
+    """Report an error at the line that made its operator if there is a `stack`, or at the call."""
+    text, site = errors.words(error), stack[-1] if stack else call
+    reason, hint = errors.diagnose(text, line_text(site))
+    placed = Placement.OPERATOR if stack else Placement.CALL
+    known = {Key.EXCEPTION_MESSAGE: text, Key.STAGE: stage, Key.PLACED_AT: placed}
+    reporter.failed(error, site, reason, known | hint | (fields or {}), stack)
+
+
+def first_use(value: Any) -> list[Site]:
+    """The user's lines that made an operator which takes this value."""
+    return next(filter(None, map(marks.made_by, value.all_used_ops()[::-1])), [])
+
+
+def _forward_failed(error: BaseException, graph: Any, *args: Any) -> None:
+    reporter, call, code = called()
+    passed = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+    stage = Stage.COMPILE if "_create_program" in passed else Stage.FORWARD
+    if _derivation() in passed:
+        stage = Stage.COMPILE_BACKWARD
+    stack = marks.read(text := safe_str(error)).stack
+    if missing := re.search(errors.UNINITIALISED, text):
+        for operator in marks.operators(graph._origin_main_program.global_block()):
+            if operator.name() == "builtin.parameter" and operator.result(0).name == missing[1]:
+                stack = first_use(operator.result(0))
+    report(reporter, error, stage, [lines.completed(site, code) for site in stack], call)
+
+
+def _refused(error: BaseException, static: Any, *args: Any) -> None:
+    """The default mode has no one program, so it raises for what only AST mode can give."""
+    function = static.dygraph_function
+    reporter = Reporter(SOT, definition(code_of(function) or function, lines.locate))
+    reason, hint = errors.diagnose(errors.words(error))
+    reporter.failed(error, reporter.site.called_from(lines.caller()), reason, hint)
+
+
+def _is_split(operator: Any) -> bool:
+    return operator is not None and operator.name() == "builtin.split"
+
+
+def _derivation() -> str:
+    """The name of the method that builds a backward graph."""
+    from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
+
+    is_new = hasattr(PartialProgramLayer, "_append_backward")
+    return "_append_backward" if is_new else "_append_backward_desc"
