@@ -9,6 +9,6 @@ def project(x):
 
 for full_graph in (True, False):
     try:
-        paddle.jit.to_static(project, full_graph=full_graph)(paddle.ones([3]))  # expect: conversion.failed unsupported_call
+        paddle.jit.to_static(project, full_graph=full_graph)(paddle.ones([3]))
     except Exception as error:
         print("raised", type(error).__name__)

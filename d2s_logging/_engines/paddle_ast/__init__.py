@@ -2,6 +2,7 @@
 
 from d2s_logging._engines.kit.hooks import Hook
 from d2s_logging._engines.paddle_ast.calls import Callees
+from d2s_logging._engines.paddle_ast.frozen import Freezes
 from d2s_logging._engines.paddle_ast.functions import Rewrites
 from d2s_logging._engines.paddle_ast.logger import PaddleLogger
 from d2s_logging._engines.paddle_ast.state import Running
@@ -18,6 +19,7 @@ def hooks(trigger: str) -> list[Hook]:
         *Traces(running).hooks(),
         *Rewrites(running).hooks(),
         *Callees(running).hooks(),
+        *Freezes(running).hooks(),
         *Runs().hooks(),
         *exports.hooks(),
         Sizes().hook(),

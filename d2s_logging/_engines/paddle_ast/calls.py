@@ -14,6 +14,7 @@ from d2s_logging._core.context import safe_str
 from d2s_logging._core.conversion import reporter
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
+from d2s_logging._engines.paddle_ast import frozen
 from d2s_logging._engines.paddle_ast.state import DY2STATIC, Decision, Running, Unconverted
 from d2s_logging._engines.paddle_common import lines
 from d2s_logging._engines.paddle_common.compiled import AST
@@ -55,11 +56,15 @@ class Callees:
         decision = Decision()
         with self._running.holding("decision", decision):
             outcome = yield
-        if outcome.error is not None or type(outcome.result).__name__ == "StaticLayerWrapper":
-            return  # a Layer comes back here as its `forward`
+        if outcome.error is not None:
+            return
         from paddle.jit.dy2static.program_translator import unwrap_decorators
 
-        callee = unwrap_decorators(func)[1]
+        callee, trace = unwrap_decorators(func)[1], self._running.trace
+        if trace and trace.watcher:
+            frozen.note_call(trace.watcher, callee)
+        if type(outcome.result).__name__ == "StaticLayerWrapper":
+            return  # a Layer comes back here as its `forward`
         reason, code = _reason(callee, outcome.result, decision), code_of(callee)
         own = code is not None and is_user_file(code.co_filename)
         site, written = _call(only_direct=not own)
@@ -79,7 +84,7 @@ class Callees:
         if is_finding:
             fields = {Key.CALLEE: name, **hints.hint(hint_id, name=name)}
             report.report(Event.FALLBACK, site, reason, text, fields)
-        if own and code and (trace := self._running.trace):
+        if own and code and trace:
             trace.unconverted[code] = Unconverted(site, hints.hint(hint_id, name=name), is_finding)
 
     def _exempt(self, func: Any) -> Watch:

@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 
 from d2s_logging._core.code import Site
 from d2s_logging._core.conversion import Conversion
+from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._model.fields import Fields
 from d2s_logging._model.reasons import Reason
 
@@ -30,6 +31,7 @@ class Trace:
 
     conversion: Conversion
     function: object
+    watcher: Watcher | None  # None if what it finds would not be logged
     converted: bool = False  # whether Paddle rewrote the function first
     error: BaseException | None = None  # as it was raised, before Paddle wraps it in a new one
     unconverted: dict[CodeType, Unconverted] = field(default_factory=dict)
@@ -55,11 +57,12 @@ class Decision:
 
 
 class Running(threading.local):
-    """The innermost of each of those that this thread is in."""
+    """The innermost trace, rewrite and decision that this thread is in."""
 
     trace: Trace | None = None
     rewrite: Rewrite | None = None
     decision: Decision | None = None
+    has_built = False  # whether the latest look-up in a cache of programs had to trace
 
     @contextlib.contextmanager
     def holding(self, name: str, value: object) -> Iterator[None]:

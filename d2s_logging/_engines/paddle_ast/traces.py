@@ -1,16 +1,16 @@
 """Each trace of a `to_static` function: its graph or failure, and why it was traced again."""
 
 from collections import deque
-from functools import partial
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
-from d2s_logging._core.code import Site, code_of
+from d2s_logging._core.code import code_of
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.runtime import wanted
-from d2s_logging._engines.kit.hooks import Hook, Watch, observe
+from d2s_logging._engines.kit.frozen import Snapshot, Watcher
+from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import definition, frames, is_user_file
-from d2s_logging._engines.paddle_ast import calls, failures
+from d2s_logging._engines.paddle_ast import calls, failures, frozen
 from d2s_logging._engines.paddle_ast.arguments import Arguments
 from d2s_logging._engines.paddle_ast.state import DY2STATIC, TRANSLATOR, Running, Trace
 from d2s_logging._engines.paddle_common import exports, lines, marks
@@ -29,12 +29,13 @@ class Traces:
     def __init__(self, running: Running) -> None:
         self._running = running
         self._earlier: WeakKeyDictionary[Any, deque[Arguments]] = WeakKeyDictionary()
+        self._snapshots: WeakKeyDictionary[Any, Snapshot] = WeakKeyDictionary()  # by graph
 
     def hooks(self) -> list[Hook]:
-        cache, wants_hits = f"{TRANSLATOR}:ProgramCache", partial(wanted, Event.CACHE_HIT)
+        cache = f"{TRANSLATOR}:ProgramCache"
         return [
             observe(f"{cache}._build_once", self._trace, shows="graphs, retraces and failures"),
-            observe(f"{cache}.__getitem__", _look_up, wants_hits, "cache hits"),
+            after(f"{cache}.__getitem__", self._look_up, "cache hits and stale state"),
             observe(f"{DY2STATIC}.error:attach_error_data", self._catch, shows="failures' lines"),
         ]
 
@@ -43,6 +44,7 @@ class Traces:
         if _serves_sot(function):
             if (error := (yield).error) is not None:
                 marks.hide_our_frames(error)
+            self._running.has_built = True
             return
         arguments, site = Arguments(cache_key), definition(function, lines.locate)
         call = site.called_from(lines.caller())
@@ -55,7 +57,8 @@ class Traces:
                 text = f"the graph keeps the tensor that is in {subject} now"
                 hint = hints.hint("paddle-ast-object-argument")
                 conversion.report(Event.FALLBACK, call, Reason.TENSORS_FROZEN, text, hint)
-            trace = Trace(conversion, function)
+            watcher = _watcher(conversion, function) if wanted(Event.FROZEN) else None
+            trace = Trace(conversion, function, watcher)
             with self._running.holding("trace", trace):
                 outcome = yield
             if not trace.converted and not calls.is_converted(function):
@@ -67,10 +70,23 @@ class Traces:
                 failures.report(conversion, error, trace.unconverted)
                 return
             earlier.append(arguments)
+            self._running.has_built = True
+            if watcher:
+                self._snapshots[outcome.result[1]] = watcher.finish()
             if wanted(Event.GRAPH):
                 program = outcome.result[0].main_program
                 conversion.report(Event.GRAPH, fields={Key.OP_COUNT: _op_count(program)})
             conversion.finished()
+
+    def _look_up(self, programs: Any, cache: Any, item: Any) -> None:
+        if self._running.has_built:
+            self._running.has_built = False
+            return
+        if snapshot := self._snapshots.get(programs[1]):
+            snapshot.reused()
+        if wanted(Event.CACHE_HIT) and not _serves_sot(item.function_spec.dygraph_function):
+            site = definition(item.function_spec.dygraph_function, lines.locate)
+            reporter(AST).report(Event.CACHE_HIT, site.called_from(lines.caller()))
 
     def _catch(self, error: BaseException, in_runtime: bool = False) -> Watch:
         """Paddle has caught an error, and notes its frames to quote them in a new one."""
@@ -83,14 +99,12 @@ class Traces:
             quoted[:] = [frame for frame in quoted if not marks.is_ours(frame.filename)]
 
 
-def _look_up(cache: Any, item: Any) -> Watch:
-    size = len(cache)
-    outcome = yield
-    if outcome.error is None and len(cache) == size:
-        function = item.function_spec.dygraph_function
-        if not _serves_sot(function):
-            call: Site = definition(function, lines.locate).called_from(lines.caller())
-            reporter(AST).report(Event.CACHE_HIT, call)
+def _watcher(conversion: Conversion, function: Any) -> Watcher:
+    watcher = Watcher(conversion, lines.locate, frozen.HINTS)
+    watcher.entered(function)
+    if (layer := getattr(function, "__self__", None)) is not None:
+        frozen.note_layer(watcher, layer, conversion.site, is_root=True)
+    return watcher
 
 
 def _serves_sot(function: object) -> bool:
