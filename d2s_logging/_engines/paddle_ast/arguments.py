@@ -115,7 +115,7 @@ class Arguments:
                 self.strings += strings_in(item)
         else:
             self._facts[subject, Aspect.IDENTITY] = str(id(value))
-            if kind.__hash__ is not object.__hash__:
+            if any("__hash__" in vars(base) for base in kind.__mro__[:-1]):
                 self._own_hash.add(subject)
             if not issubclass(kind, paddle.nn.Layer):  # whose parameters stay live
                 self._search(subject, value, 2)

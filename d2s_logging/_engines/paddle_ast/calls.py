@@ -67,6 +67,8 @@ class Callees:
             return  # a Layer comes back here as its `forward`
         reason, code = _reason(callee, outcome.result, decision), code_of(callee)
         own = code is not None and is_user_file(code.co_filename)
+        if own and code:
+            reporter(AST).involves(code.co_filename)
         site, written = _call(only_direct=not own)
         if site is None:
             return

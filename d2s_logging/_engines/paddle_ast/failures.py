@@ -56,7 +56,7 @@ _RULES: Final = [
     Rule(r"'register_hook' only can be called", _CALL),
     Rule(r"UndefinedVar'", _MISMATCH, "paddle-ast-unset-variable"),
     Rule(r"dtype in output.* of true_block&false_block", _MISMATCH, "paddle-ast-branch-dtype"),
-    Rule(r"dim in output.* of true_block&false_block", _MISMATCH, "paddle-ast-branch-rank"),
+    Rule(r"rank inconsistency(?s:.*)\nvia .*_run_paddle_cond", _MISMATCH, "paddle-ast-branch-rank"),
     Rule(r"if/else have different (number|return type)", _MISMATCH, "paddle-ast-branch-structure"),
     Rule(r"same arity(?s:.*)First structure.*: .*\[\]", _MISMATCH, "paddle-ast-list-in-loop"),
     Rule(

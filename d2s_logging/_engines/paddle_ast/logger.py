@@ -19,7 +19,7 @@ from d2s_logging._engines.paddle_common import errors, lines
 from d2s_logging._engines.paddle_common.compiled import AST, called
 from d2s_logging._model.events import FINAL_LEVEL, Event
 from d2s_logging._model.fields import Fields, Key, Language
-from d2s_logging._redaction import redact_fields
+from d2s_logging._redaction import RunTimeKey
 
 _CLASS: Final = "paddle.jit.dy2static.logging_utils:TranslatorLogger"
 _OWN_FORMAT: Final = "%(asctime)s %(name)s %(levelname)s: %(message)s"
@@ -27,6 +27,7 @@ _SHOWS: Final = "Paddle's own messages"
 _DUMP: Final = "[JIT]"
 # An operator's string attribute can be any run-time string, so only Paddle's own are kept.
 _ATTRIBUTE: Final = re.compile(r'[{,](\w+):\[?"(.*?)"\]?(?=,\w+:|\} : )', re.DOTALL)
+_GENERATED_NAME: Final = re.compile(r"[a-z][a-z\d_]*_\d+\.[wb]_\d+|generated_tensor_\d+")
 _PADDLES_OWN: Final = {
     *("name", "output_name", "parameter_name", "struct_name"),
     *("data_format", "mode", "padding_algorithm", "pooling_type"),
@@ -62,7 +63,7 @@ class PaddleLogger:
         else:
             if not self._running.decision:  # whose outcome is reported instead
                 messages.log(level, msg, args, lines.caller(), options)
-            _forward(paddles, logging.INFO, f"(Level {level}) {msg}", args)
+            _forward(paddles, logging.INFO, msg, args, f"(Level {level}) ")
 
     def _warn(self, paddles: Any, msg: Any, *args: Any, **options: Any) -> None:
         error = handled_error()
@@ -139,7 +140,11 @@ def _driving(
 
 def _log_dump(paddles: Any, level: int, head: str, code: str) -> None:
     reporter = called().reporter
-    reporter.hide(value for name, value in _ATTRIBUTE.findall(code) if name not in _PADDLES_OWN)
+    for name, value in _ATTRIBUTE.findall(code):
+        if name == "parameter_name" and not _GENERATED_NAME.fullmatch(value):
+            reporter.hide([RunTimeKey(value)])  # from `ParamAttr`; it is part of other names too
+        elif name not in _PADDLES_OWN:
+            reporter.hide([value])
     reporter.dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
     _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code, graph_of=reporter)
 
@@ -179,8 +184,9 @@ def _listeners(logger: logging.Logger) -> list[logging.Handler]:
 def _forward(
     paddles: Any,
     level: int,
-    msg: str | None,
+    msg: object,
     args: tuple[Any, ...] = (),
+    lead: str = "",
     code: str | None = None,
     graph_of: Reporter | None = None,
     title: str = "",
@@ -191,14 +197,11 @@ def _forward(
         return
     fields: Fields = {Key.EVENT: Event.MESSAGE.value}
     if msg is not None:
-        fields |= {Key.MESSAGE: messages.fill(msg, args), Key.MESSAGE_TEMPLATE: msg}
+        fields |= messages.text_fields(msg, args, lead)
     if code is not None:
         language = Language.GRAPH if graph_of else Language.PYTHON
         fields |= {Key.CODE: code, Key.CODE_LANGUAGE: language}
-    runtime.learn_secrets()
-    fields = redact_fields(
-        fields, runtime.emitter.ready().policy, (graph_of or called().reporter).hidden
-    )
+    fields = (graph_of or called().reporter).redacted(fields)
     text = "\n".join(filter(None, (title, fields.get(Key.MESSAGE), fields.get(Key.CODE))))
     record = logger.makeRecord(logger.name, level, "(unknown file)", 0, text, (), None)
     if logger.filter(record):

@@ -13,7 +13,6 @@ from d2s_logging._engines.paddle_common import lines
 
 AST: Final = "paddle.ast"
 SOT: Final = "paddle.sot"
-LOADED: Final = "TranslatedLayer"
 
 
 class Called(NamedTuple):
@@ -37,13 +36,18 @@ def called() -> Called:
     names = frame.f_locals
     line = next(filter(None, (lines.locate(outer, outer.f_lineno) for outer in outwards)), Site())
     if name == "_run_dygraph":
-        site = Site(f"{LOADED}.{names.get('method_name', 'forward')}").called_from(line)
+        site = loaded_method(names.get("method_name", "forward")).called_from(line)
         return Called(Reporter(AST, site), site)
     function = names["self"].dygraph_function
     engine = SOT if type(names["self"]).__name__.startswith("Symbolic") else AST
     reporter = current(engine) or Reporter(engine, definition(function, lines.locate))
     reporter.hide(strings_in([names.get("args"), names.get("kwargs")]))
     return Called(reporter, reporter.site.called_from(line), code_of(function))
+
+
+def loaded_method(name: str) -> Site:
+    """A method of what `paddle.jit.load` gives."""
+    return Site(f"TranslatedLayer.{name}")
 
 
 def attributes(value: Any) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def completed(site: Site, compiled: CodeType | None = None) -> Site:
         start = _def_line(compiled)
         if _block(compiled.co_filename, start) == _block(path, node.lineno):
             return site_of(compiled, line - node.lineno + start)
-    first = min(part.lineno for part in (node, *node.decorator_list))
+    first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
     return Site(name, path, line, (path, first))
 
 
