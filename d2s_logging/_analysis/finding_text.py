@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Final
+from typing import Final, Protocol
 
 from d2s_logging._analysis.findings import Finding
 from d2s_logging._analysis.phrases import counted, duration, first_few, place, ranks
 from d2s_logging._analysis.ranking import families
-from d2s_logging._analysis.verdict import Run
 from d2s_logging._core.terminal import paint, printable
 from d2s_logging._model.fields import Placement, Stage
 
@@ -35,17 +34,27 @@ Rows = list[tuple[str, str]]
 """Labels, and the text of each."""
 
 
+class Scope(Protocol):
+    """What a finding's words need of its run."""
+
+    @property
+    def ranks(self) -> list[int]: ...
+
+    @property
+    def complete(self) -> bool: ...
+
+
 def say(text: str, style: str = "", colour: bool = False) -> str:
     """One line, whatever the log put in it."""
     text = printable(text).replace("\n", "\\n")
     return paint(text, style, colour and bool(style))
 
 
-def findings(items: list[Finding], run: Run, colour: bool) -> Iterator[str]:
+def findings(items: list[Finding], run: Scope, colour: bool) -> Iterator[str]:
     """Each root in full, with a line for each finding that follows from it."""
     grouped = families(items)
     for root, *others in grouped[:_MOST_FINDINGS]:
-        consequences = [_one_line(other, run, False, root) for other in others[:_MOST_CONSEQUENCES]]
+        consequences = [one_line(other, run, False, root) for other in others[:_MOST_CONSEQUENCES]]
         if more := others[_MOST_CONSEQUENCES:]:
             consequences.append(f"{counted(len(more), 'more finding')}, which --json lists")
         rows = _rows([root, *others], run, root.causes, root.more_causes)
@@ -55,7 +64,7 @@ def findings(items: list[Finding], run: Run, colour: bool) -> Iterator[str]:
         yield f"and {counted(sum(map(len, more_roots)), 'more finding')}, which --json lists"
 
 
-def fitted(grouped: list[list[Finding]], run: Run, colour: bool, room: int) -> list[str]:
+def fitted(grouped: list[list[Finding]], run: Scope, colour: bool, room: int) -> list[str]:
     """At most `room` lines: the worst few in full, the next on a line each, and a count."""
     lines: list[str] = []
     shown = 0
@@ -70,14 +79,14 @@ def fitted(grouped: list[list[Finding]], run: Run, colour: bool, room: int) -> l
     if rest := grouped[shown:]:
         free = max(room - len(lines) - 1, 1)
         listed = rest if len(rest) <= free else rest[: free - 1]
-        lines += ["", *(_one_line(family[0], run, colour) for family in listed)]
+        lines += ["", *(one_line(family[0], run, colour) for family in listed)]
         if more := sum(map(len, rest[len(listed) :])):
             how = "add `--sink jsonl:run.jsonl`, and `d2s show run.jsonl` lists them all"
             lines.append(f"and {counted(more, 'more finding')}: {how}")
     return lines
 
 
-def heading(item: Finding, run: Run, colour: bool) -> str:
+def heading(item: Finding, run: Scope, colour: bool) -> str:
     words = [
         paint(item.kind, STYLES.get(item.kind, "yellow"), colour),
         say(item.title, "bold", colour),
@@ -86,7 +95,7 @@ def heading(item: Finding, run: Run, colour: bool) -> str:
     return ", ".join(filter(None, [" ".join(filter(None, words)), extent(item, run)]))
 
 
-def extent(item: Finding, run: Run) -> str:
+def extent(item: Finding, run: Scope) -> str:
     """How often, and on which ranks: `3 times, only rank 2`."""
     parts = [{1: "once", 2: "twice"}.get(item.count, f"{item.count:,} times")]
     if item.kind == "nan":
@@ -105,7 +114,7 @@ def whereabouts(item: Finding) -> str:
     return text
 
 
-def cost(family: list[Finding], run: Run) -> str:
+def cost(family: list[Finding], run: Scope) -> str:
     """Of a root and its consequences: time spent compiling again, and operators left eager."""
     root, parts = family[0], []
     if ms := sum(item.ms for item in family if item.kind == "recompile"):
@@ -119,7 +128,7 @@ def cost(family: list[Finding], run: Run) -> str:
     return "; ".join(parts)
 
 
-def _rows(family: list[Finding], run: Run, causes: list[str], more_causes: int) -> Rows:
+def _rows(family: list[Finding], run: Scope, causes: list[str], more_causes: int) -> Rows:
     root = family[0]
     if more_causes:
         causes = [*causes[:-1], f"{causes[-1]} (and {counted(more_causes, 'more cause')})"]
@@ -137,7 +146,7 @@ def _rows(family: list[Finding], run: Run, causes: list[str], more_causes: int) 
 
 
 def _block(
-    root: Finding, run: Run, colour: bool, rows: Rows, consequences: str = ""
+    root: Finding, run: Scope, colour: bool, rows: Rows, consequences: str = ""
 ) -> Iterator[str]:
     yield ""
     yield heading(root, run, colour) + say(consequences)
@@ -156,8 +165,8 @@ def _consequences(others: list[Finding]) -> str:
     return f"; with it, {' and '.join(parts)}" if parts else ""
 
 
-def _one_line(item: Finding, run: Run, colour: bool, root: Finding | None = None) -> str:
-    """Under its root, less what that has said."""
+def one_line(item: Finding, run: Scope, colour: bool, root: Finding | None = None) -> str:
+    """Its heading, place and first cause; under its root, less what that has said."""
     where = "" if root and root.place == item.place else place(item.file, item.line)
     said = root and any(cause in own for cause in root.causes for own in item.causes[:1])
     cause = "" if said or not item.causes else f": {item.causes[0]}"

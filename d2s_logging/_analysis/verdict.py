@@ -140,7 +140,7 @@ def setting(verbosity: int) -> str:
 
 def _run(tallies: list[Tally]) -> Run:
     lost = any(t.events.keys() & {Event.DEGRADED, Event.DROPPED} for t in tallies)
-    findings, unfinished = ranked(tallies), _unfinished(tallies)
+    findings, unfinished = ranked(tallies), _unpaired(tallies)
     eager = [item.eager_ops for item in findings if item.eager_ops is not None]
     about = {key: value for tally in reversed(tallies) for key, value in tally.about.items()}
     exports = {repr(export): export for tally in tallies for export in tally.exports}
@@ -151,7 +151,7 @@ def _run(tallies: list[Tally]) -> Run:
         ranks=_ranks(tallies),
         records=sum(tally.records for tally in tallies),
         verbosity=max(_verbosities(tallies), default=None),
-        complete=not (lost or unfinished),
+        complete=not (lost or unfinished or _unpaired(tallies, -1)),
         counts=_counts(tallies),
         time=_time(tallies),
         rank_groups=_rank_groups(tallies),
@@ -169,12 +169,15 @@ def _run(tallies: list[Tally]) -> Run:
     )
 
 
-def _unfinished(tallies: list[Tally]) -> list[Tally]:
-    """One tally for each process that started and didn't finish. Its rank can be set midway."""
+def _unpaired(tallies: list[Tally], sign: int = 1) -> list[Tally]:
+    """A tally of each process that has a start and no finish; with -1, the other way round.
+
+    A process has two tallies if its rank was set midway.
+    """
     balance: Counter[object] = Counter()
     for tally in tallies:
         balance[tally.process] += tally.events[Event.RUN_STARTED] - tally.events[Event.RUN_FINISHED]
-    return list({tally.process: tally for tally in tallies if balance[tally.process] > 0}.values())
+    return list({t.process: t for t in tallies if sign * balance[t.process] > 0}.values())
 
 
 def _ending(tally: Tally) -> Ending:
@@ -296,10 +299,12 @@ def _rank_groups(tallies: list[Tally]) -> list[RankGroup]:
 def _notes(tallies: list[Tally]) -> list[str]:
     """What the counts leave out."""
     notes = []
-    if cut := _unfinished(tallies):
+    if cut := _unpaired(tallies):
         numbers = _ranks(cut)
         who = phrases.ranks(numbers) if numbers else phrases.counted(len(cut), "process")
         notes.append(f"{CUT_SHORT} {who} started and didn't finish, so the counts may be too low.")
+    if late := _unpaired(tallies, -1):
+        notes.append(f"The log lacks the first records of {phrases.counted(len(late), 'process')}.")
     if any(Event.DROPPED in tally.events for tally in tallies):
         dropped = phrases.counted(sum(tally.dropped for tally in tallies), "record")
         notes.append(f"The log may be incomplete: a sink dropped {dropped}.")

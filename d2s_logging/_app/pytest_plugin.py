@@ -7,54 +7,53 @@ import pytest
 
 
 class Capture:
-    """The records of one test, and a guard on what they say."""
+    """The records of one test, and a check of what they say."""
 
     def __init__(self) -> None:
-        self._records: list[dict[str, Any]] = []
-        self._seen_any = False
+        from d2s_logging._app.captured import Captured
+
+        self._captured = Captured()
 
     @property
     def records(self) -> list[dict[str, Any]]:
         """The records so far, shaped like JSON lines. Clear the list to leave a warm-up out."""
-        from d2s_logging._core.runtime import runtime
-
-        runtime.repeats.flush()
-        return self._records
+        return self._captured.read()
 
     def assert_clean(
-        self, allow: Iterable[str] | Mapping[str, int] = (), *, expect_conversion: bool = True
+        self,
+        allow: Iterable[str] | Mapping[str, int] = (),
+        *,
+        expect_conversion: bool = True,
+        strict: bool = False,
     ) -> None:
         """Fail on a failure, fallback, break or recompile, or if records may be missing.
 
-        An entry of `allow` accepts the findings that all its words describe, such as
-        `"recompile shape_changed Net.forward"`. In a mapping, the value is how many times.
-        It also fails if the test converted nothing, unless `expect_conversion` is false.
+        Args:
+            allow: An entry accepts the findings that all its words describe, such as
+                `"recompile shape_changed Net.forward"`. In a mapping, the value is how many times.
+            expect_conversion: Whether to fail if the test converted nothing.
+            strict: Also fail on a frozen value, a NaN, or graphs that no finding of their own
+                function accounts for. An entry `"graphs"` sets the most graphs instead.
+
+        Raises:
+            AssertionError: Its message ends with the entries that would accept what was found.
+            TypeError: `allow` holds something other than strings and counts.
+            ValueError: `allow` has an empty entry.
         """
         __tracebackhide__ = True
         from d2s_logging._analysis.allowances import objections
         from d2s_logging._app.api import get_verbosity
 
-        if message := objections(self.records, allow):
+        if message := objections(self.records, allow, strict):
             raise AssertionError(message)
         if get_verbosity() < 1:
             raise AssertionError("d2s: the test set the verbosity below 1, which hides findings.")
-        if expect_conversion and not self._seen_any:
+        if expect_conversion and not self._captured.has_conversion:
             raise AssertionError(
                 "d2s: nothing was converted in this test, so there is nothing to check. The model "
                 "ran eagerly, or was compiled before the test; if that is meant, pass "
                 "expect_conversion=False."
             )
-
-    def _receive(self, fields: dict[str, Any]) -> None:
-        self._records.append(fields)
-        self._seen_any = self._seen_any or _is_of_a_conversion(fields)
-
-
-def _is_of_a_conversion(fields: dict[str, Any]) -> bool:
-    from d2s_logging._model.events import Event
-    from d2s_logging._model.fields import Key
-
-    return fields[Key.EVENT] not in (Event.MESSAGE, Event.PROBED, Event.CACHE_HIT)
 
 
 @pytest.fixture
@@ -67,5 +66,5 @@ def capd2s() -> Iterator[Capture]:
     from d2s_logging._app.activation import capture
 
     captured = Capture()
-    with capture(captured._receive):
+    with capture(captured._captured.receive):
         yield captured

@@ -8,7 +8,7 @@ from d2s_logging._analysis import Analysis, verdict_text
 from d2s_logging._analysis.phrases import counted
 from d2s_logging._app import launch
 from d2s_logging._core.notices import warn
-from d2s_logging._core.process import fatal_error
+from d2s_logging._core.process import description, fatal_error
 from d2s_logging._core.reporter import passes_if_none_chosen
 from d2s_logging._core.routes import Route, Sink
 from d2s_logging._core.runtime import runtime
@@ -54,9 +54,10 @@ class Verdict(Sink):
             warn(f"no pass is called {runtime.settings.code_level()!r}; these ran: {names}")
 
     def _learn_error(self) -> None:
-        """Send `d2s.run.finished` to this sink alone, redacted as for the strictest console."""
+        """Send the run's two events to this sink alone, redacted as for the strictest console."""
         modes = [spec.redact for spec in runtime.settings.sinks() or () if spec.is_console]
         route = Route("the verdict", self, mode=max(modes, default=Mode.OFF))
+        runtime.emitter.emit(Event.RUN_STARTED, description(), routes=[route])
         runtime.emitter.emit(Event.RUN_FINISHED, runtime.ending(), routes=[route])
 
     def _text(self, colour: bool) -> str:
@@ -67,7 +68,7 @@ class Verdict(Sink):
             return "\n".join(f"d2s: {line}" for line in [*ends, nothing])
         for run in runs:
             if run.probes and runtime.settings.shows_only_findings():
-                run.notes.append(f"{counted(run.probes, 'probe')} ran; `-v 1` shows the figures.")
+                run.notes.append(f"{counted(run.probes, 'probe record')}: `-v 0` prints them.")
         return verdict_text.brief(runs, colour)
 
 

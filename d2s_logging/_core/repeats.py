@@ -31,7 +31,7 @@ _RESTATED: Final = (
     *(Key.MODULE, Key.HINT, Key.HINT_REFERENCE, Key.CHANGE_ASPECT, Key.CALLER_FILE),
     *(Key.CALLER_LINE, Key.CAUSE_FILE, Key.CAUSE_LINE, Key.ROOT_FILE, Key.ROOT_LINE),
 )
-_ADDED_UP: Final = (
+ADDED_UP: Final = (
     *(Key.DURATION, Key.TRACING_MS, Key.AUTOGRAD_MS, Key.BACKEND_MS),
     *(Key.OP_COUNT, Key.EAGER_OP_COUNT),
 )
@@ -102,7 +102,7 @@ class Repeats:
     def _count(self, tally: _Tally, fields: Fields) -> None:
         with self._lock:
             summary = tally.summary or {key: fields[key] for key in _RESTATED if key in fields}
-            for key in filter(fields.get, _ADDED_UP):
+            for key in filter(fields.get, ADDED_UP):
                 summary[key] = round(summary.get(key, 0) + fields[key], 3)
             summary[Key.REPEATS] = summary.get(Key.REPEATS, 0) + 1
             tally.summary = summary

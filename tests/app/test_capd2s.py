@@ -5,10 +5,12 @@ import textwrap
 
 import pytest
 from analysis.logs import FILE, a_break, a_run, record
+from support import read_log
 
 import d2s_logging
 from d2s_logging._core.code import Site
 from d2s_logging._core.reporter import Reporter
+from d2s_logging._core.runtime import runtime
 from d2s_logging._model.events import Event
 from d2s_logging._model.reasons import Reason
 
@@ -50,7 +52,7 @@ def test_the_failure_reads_like_show_and_says_how_to_accept_the_finding(guard):
     lines = str(failure.value).splitlines()
     assert lines[0] == "d2s: 1 finding not allowed"
     assert "5 breaks, 0 fallbacks, 1 recompile" in lines[1]
-    assert lines[5:8] == [
+    assert lines[6:9] == [
         "break in Net.forward (data_dependent_branch), 5 times",
         f"       at {FILE}:12",
         "     12 | if y.sum() > 0:",
@@ -98,11 +100,86 @@ def test_a_bad_entry_is_refused(guard, allow, error):
 
 
 def test_repeats_that_the_log_holds_back_are_counted(capd2s):
-    for _ in range(30):
-        Reporter("mine", Site("step", FILE, 3)).report(Event.BREAK, reason=Reason.OTHER)
+    breaks(30)
     capd2s.assert_clean({"break": 30})
     with pytest.raises(AssertionError, match="30 times"):
         capd2s.assert_clean({"break": 29})
+
+
+def breaks(times):
+    for _ in range(times):
+        Reporter("mine", Site("step", FILE, 3)).report(Event.BREAK, reason=Reason.OTHER)
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_reading_the_records_changes_no_later_record_and_logs_nothing(capd2s, tmp_path, reads):
+    d2s_logging.configure(sinks="jsonl:other.jsonl")
+    with runtime.lock:  # keeps the timer from writing the counts midway
+        for _ in range(3):
+            Reporter("mine", Site("step", FILE, 3)).source("def step(): pass")
+            breaks(2)
+            assert not reads or capd2s.records
+        assert len(read_log("other.jsonl")) == 2
+        before = [fields.get("d2s.repeat.count") for fields in capd2s.records]
+    d2s_logging.flush()
+    assert before == [fields.get("d2s.repeat.count") for fields in capd2s.records] == [None, None, 5]
+
+
+def test_repeats_that_were_cleared_stay_out_and_later_ones_count(capd2s):
+    breaks(30)
+    capd2s.records.clear()
+    capd2s.assert_clean()
+    breaks(2)
+    for _ in range(2):
+        with pytest.raises(AssertionError, match="twice"):
+            capd2s.assert_clean()
+        d2s_logging.flush()
+    capd2s.records.clear()
+    capd2s.assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("frozen", record(Event.FROZEN, reason="value_frozen")),
+        ("nan", record(Event.PROBED, probe_label="loss", probe_nans=1)),
+    ],
+)
+def test_only_strict_fails_on_the_newer_kinds(capd2s, kind, fields):
+    convert()
+    capd2s.records.append(fields)
+    capd2s.assert_clean()
+    capd2s.assert_clean([kind], strict=True)
+    with pytest.raises(AssertionError, match=f"{kind} in Net.forward"):
+        capd2s.assert_clean(strict=True)
+
+
+@pytest.mark.engine
+def test_strict_fails_when_a_known_break_moves_one_call_deeper(capd2s):
+    import torch
+
+    def branch(x):
+        if x.sum() > 0:
+            return x + 1
+        return x - 1
+
+    def run(function):
+        torch.compiler.reset()
+        capd2s.records.clear()
+        for sign in (1, -1):
+            torch.compile(function, backend="eager")(torch.ones(2) * sign)
+
+    run(branch)
+    capd2s.assert_clean(["break"], strict=True)
+    with pytest.raises(AssertionError, match=r"add to allow: \{'break .*: 1, 'graphs': 3\}"):
+        capd2s.assert_clean(strict=True)
+    run(lambda x: branch(x * 2) * 2)
+    capd2s.assert_clean(["break"])
+    capd2s.assert_clean({"break": 9, "graphs": 5}, strict=True)
+    with pytest.raises(AssertionError, match="5 graphs: a break in a callee also splits"):
+        capd2s.assert_clean(["break"], strict=True)
+    with pytest.raises(AssertionError, match="5 graphs, where 3 are allowed"):
+        capd2s.assert_clean({"break": 9, "graphs": 3}, strict=True)
 
 
 def test_clearing_the_records_leaves_a_warm_up_out(guard):

@@ -91,3 +91,17 @@ def test_a_terminal_gets_colour_unless_it_is_refused(variables, coloured):
     os.close(theirs)
     assert "seconds" in shown
     assert ("\x1b[34mdef" in shown) == ("\x1b" in shown) == coloured
+
+
+def test_with_no_verdict_to_follow_the_findings_format_gives_each_new_finding_its_hint(capsys):
+    d2s_logging.configure(verbosity=2, sinks="stderr?format=findings")
+    convert()
+    translator.log(1, "chatter")
+    translator.warn("mind the gap")
+    for name in ["f"] * 2 + [f"g{n}" for n in range(20)]:
+        with pytest.raises(KeyError), conversion(name):
+            raise KeyError("k")
+    warning, *shown = lines(capsys)
+    assert warning == "d2s warning    mind the gap"
+    assert shown[:2] == ["d2s failed     f  _  other: KeyError: 'k'", "    hint: No fix is known."]
+    assert len(shown) == 2 * 21

@@ -95,8 +95,12 @@ def show(logs: tuple[str, ...], name: str | None, as_json: bool) -> None:
         click.echo()
     else:
         colour = wants_colour(sys.stdout)
-        text = "\n\n".join(map("\n".join, _paragraphs(result, told, colour)))
-        click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
+        echo("\n\n".join(map("\n".join, _paragraphs(result, told, colour))))
+
+
+def echo(text: str) -> None:
+    """Print, with an escape for each character that the terminal lacks."""
+    click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
 
 
 def _stories(archive: Archive, runs: list[Run]) -> list[list[Story]]:
