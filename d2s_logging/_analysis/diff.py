@@ -48,7 +48,9 @@ class Diff:
 
 def difference(old: Side, new: Side) -> Diff:
     """Time, versions, exports and warnings are told, but don't decide the result."""
-    gone, added, recounts = _match(*([f for f in s.findings if f.kind not in GAPS] for s in (old, new)))
+    gone, added, recounts = _match(
+        *([f for f in s.findings if f.kind not in GAPS] for s in (old, new))
+    )
     more = [recount for recount in recounts if recount.new > recount.old]
     fewer = [recount for recount in recounts if recount.new < recount.old]
     sides = {"OLD": old, "NEW": new}
@@ -77,7 +79,9 @@ def _decides(findings: list[Finding], recounts: list[Recount]) -> bool:
     return any(item.kind != "warning" for item in [*findings, *(r.finding for r in recounts)])
 
 
-def _match(old: list[Finding], new: list[Finding]) -> tuple[list[Finding], list[Finding], list[Recount]]:
+def _match(
+    old: list[Finding], new: list[Finding]
+) -> tuple[list[Finding], list[Finding], list[Recount]]:
     """Those of OLD alone, of NEW alone, and of both. The closest likeness is paired first."""
     recounts = []
     keys: list[Callable[[Finding], tuple[Any, ...]]] = [

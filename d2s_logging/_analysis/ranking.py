@@ -94,7 +94,8 @@ def _find_roots(costly: list[Sighting], everything: list[Sighting]) -> None:
     at_place: dict[Any, list[Finding]] = defaultdict(list)
     obstacles: dict[tuple[Any, ...], Finding] = {}
     in_function: dict[tuple[Any, ...], Finding] = {}
-    for item in sorted((seen.finding for seen in everything), key=lambda f: f.kind != "break"):
+    for seen in sorted(everything, key=lambda s: (s.root is not None, s.finding.kind != "break")):
+        item = seen.finding
         at_place[item.place].append(item)
         if item.kind == "break":
             obstacles.setdefault((item.place or item.id, item.reason), item)
@@ -111,6 +112,7 @@ def _find_roots(costly: list[Sighting], everything: list[Sighting]) -> None:
     for seen in costly:
         item = seen.finding
         candidates = [other for other in at_place.get(seen.root, [])[:9] if other is not item]
+        candidates.sort(key=lambda other: (other.kind == "recompile") != (item.kind == "recompile"))
         if item.kind == "recompile":
             candidates += _same_change(seen, leaders)
         else:  # the engine meets one obstacle again from each function that leads to it

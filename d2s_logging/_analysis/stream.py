@@ -155,7 +155,9 @@ class Analysis:
         elif tally.entry is None:
             tally.entry = function_of(fields)
         tally.ms += own
-        tally.conversions += _occurrences(fields) if repeats else 1
+        # A backward graph is compiled at its first use: more time, but no further conversion.
+        if not (spent.finished and Key.BACKEND_MS in fields and Key.TRACING_MS not in fields):
+            tally.conversions += _occurrences(fields) if repeats else 1
         for phase in PHASES.keys() & fields.keys():
             tally.phase_ms[phase] = tally.phase_ms.get(phase, 0.0) + _amount(fields[phase])
         spent.ms += own
@@ -186,15 +188,14 @@ class Analysis:
 
     def _probed(self, tally: Tally, fields: Fields) -> None:
         """The first NaN is a finding. An infinity isn't, since masks are made of them."""
-        tally.events[Event.PROBED] += 1
-        if tally.has_nan:
-            return
-        if fields.get(Key.PROBE_NANS):
+        if not tally.has_nan and fields.get(Key.PROBE_NANS):
             tally.has_nan, fields = True, typed(fields)
             text = f"{fields.get(Key.PROBE_NANS, 0):,} NaN in {probed(fields)}"
             if finding := self._finding(tally, fields | {Key.REASON_TEXT: text}):
                 finding.related = _before_nan(tally)
-        elif fields.get(Key.PROBE_INFS):
+            return
+        tally.events[Event.PROBED] += 1
+        if fields.get(Key.PROBE_INFS):
             tally.first_infinite = tally.first_infinite or fields
         else:
             tally.last_finite, tally.first_infinite = fields, None

@@ -115,7 +115,7 @@ class Tally:
     pass_ms: dict[Any, float] = dataclasses.field(default_factory=dict)
     findings: dict[tuple[Any, ...], Sighting] = dataclasses.field(default_factory=dict)
     exports: list[Export] = dataclasses.field(default_factory=list)
-    last_finite: Fields | None = None  # of the probes before the first NaN
+    last_finite: Fields | None = None  # of the probes; read at the first NaN
     first_infinite: Fields | None = None  # of those after that one
     has_nan: bool = False
     unlisted: Counter[str] = dataclasses.field(default_factory=Counter)  # what had no room

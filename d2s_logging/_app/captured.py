@@ -45,7 +45,9 @@ class Captured:
         """The one list, up to date. Nothing is logged, and nothing is counted afresh."""
         with self._lock:
             self._withdraw_previews()
-            for sequence, (event, fields) in enumerate(runtime.repeats.pending(), self._sequence + 1):
+            for sequence, (event, fields) in enumerate(
+                runtime.repeats.pending(), self._sequence + 1
+            ):
                 prepared = runtime.emitter.prepared(event, sequence, fields)
                 whole = json_fields(new_head(LEVELS[VERBOSITY[event]]), prepared)
                 preview = _less(whole, self._cleared.get(_key(whole), {}))

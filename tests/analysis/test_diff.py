@@ -56,11 +56,17 @@ def test_a_new_finding_is_worse_and_is_shown_in_full(diff):
 
 
 def test_a_finding_whose_line_was_edited_is_the_same_one(diff):
-    diff([*a_run(), a_break(line=3, line_text="if a:")], [*a_run(), a_break(line=3, line_text="if b:")], 0)
+    diff(
+        [*a_run(), a_break(line=3, line_text="if a:")],
+        [*a_run(), a_break(line=3, line_text="if b:")],
+        0,
+    )
 
 
 def test_a_recompile_for_another_argument_is_new(diff):
-    other = [f | {Key.CHANGE_SUBJECT: "argument y"} if Key.CHANGE_SUBJECT in f else f for f in a_run()]
+    other = [
+        f | {Key.CHANGE_SUBJECT: "argument y"} if Key.CHANGE_SUBJECT in f else f for f in a_run()
+    ]
     assert diff(a_run(), other, 1).startswith("Worse: 1 new finding, 1 finding gone")
 
 
@@ -131,7 +137,9 @@ def test_of_an_appended_log_the_last_run_counts(diff):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_baseline_of_the_released_version_is_read_in_any_encoding_or_from_a_pipe(tmp_path, encoding):
+def test_a_baseline_of_the_released_version_is_read_in_any_encoding_or_from_a_pipe(
+    tmp_path, encoding
+):
     log = write(tmp_path / "run.jsonl", a_run())
     shown = json.loads(d2s("show", "--json", log))
     run = shown["runs"][0] = dict(list(shown["runs"][0].items())[:12])

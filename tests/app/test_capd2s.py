@@ -121,8 +121,10 @@ def test_reading_the_records_changes_no_later_record_and_logs_nothing(capd2s, tm
             assert not reads or capd2s.records
         assert len(read_log("other.jsonl")) == 2
         before = [fields.get("d2s.repeat.count") for fields in capd2s.records]
-    d2s_logging.flush()
-    assert before == [fields.get("d2s.repeat.count") for fields in capd2s.records] == [None, None, 5]
+    runtime.flush()
+    assert (
+        before == [fields.get("d2s.repeat.count") for fields in capd2s.records] == [None, None, 5]
+    )
 
 
 def test_repeats_that_were_cleared_stay_out_and_later_ones_count(capd2s):
@@ -133,7 +135,7 @@ def test_repeats_that_were_cleared_stay_out_and_later_ones_count(capd2s):
     for _ in range(2):
         with pytest.raises(AssertionError, match="twice"):
             capd2s.assert_clean()
-        d2s_logging.flush()
+        runtime.flush()
     capd2s.records.clear()
     capd2s.assert_clean()
 

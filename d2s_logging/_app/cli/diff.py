@@ -108,7 +108,9 @@ def _lines(found: Diff, old: Side, new: Side, colour: bool) -> Iterator[str]:
             for item in recounts
         ]
         yield from _section(f"{title} frequent:", lines, colour)
-    yield from _section("Gone:", [finding_text.one_line(f, old, colour) for f in found.gone], colour)
+    yield from _section(
+        "Gone:", [finding_text.one_line(f, old, colour) for f in found.gone], colour
+    )
     yield from (say(note, "yellow", colour) for note in found.notes)
 
 
