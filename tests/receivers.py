@@ -16,7 +16,10 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsServiceRequest,
+    ExportLogsServiceResponse,
+)
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 PROTOCOLS = ["http/protobuf", "grpc"]
@@ -24,10 +27,13 @@ HANG = "hang"
 
 
 class Receiver:
-    """Takes `protocol`. `answer(payload)` gives an HTTP status, or `HANG`; only 200 keeps it."""
+    """Takes `protocol`. `answer(payload)` gives an HTTP status, or `HANG`; only 200 keeps it.
 
-    def __init__(self, protocol="http/protobuf", answer=lambda payload: 200):
-        self.protocol, self.answer = protocol, answer
+    A refusal asks for `delay` seconds of quiet. A 200 rejects the first `rejects` of its items.
+    """
+
+    def __init__(self, protocol="http/protobuf", answer=lambda payload: 200, delay=None, rejects=0):
+        self.protocol, self.answer, self.delay, self.rejects = protocol, answer, delay, rejects
         self.logs, self.spans, self.headers = [], [], []
         self._stopping = threading.Event()
 
@@ -53,15 +59,20 @@ class Receiver:
         status = self.answer(payload)
         if status == HANG:
             self._stopping.wait()
-            return 503
-        if status == 200 and "logs" in path:
-            self.logs += _logs(ExportLogsServiceRequest.FromString(payload))
-        elif status == 200:
-            self.spans += _spans(ExportTraceServiceRequest.FromString(payload))
-        return status
+            return 503, b""
+        if status != 200:
+            return status, b""
+        if "logs" in path:
+            kept, items = self.logs, _logs(ExportLogsServiceRequest.FromString(payload))
+        else:
+            kept, items = self.spans, _spans(ExportTraceServiceRequest.FromString(payload))
+        kept += items[self.rejects :]
+        rejected = {"rejected_log_records": len(items[: self.rejects]), "error_message": "too old"}
+        response = ExportLogsServiceResponse(partial_success=rejected if self.rejects else None)
+        return status, response.SerializeToString()  # that for spans has the same bytes
 
     def _serve(self):
-        take = self._take
+        take, delay = self._take, self.delay
 
         class Handler(http.server.BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
@@ -70,11 +81,15 @@ class Receiver:
                 payload = self.rfile.read(int(self.headers["Content-Length"]))
                 if self.headers["Content-Encoding"] == "gzip":
                     payload = zlib.decompress(payload, 31)
-                status = take(self.path, payload, self.headers.items())
+                status, body = take(self.path, payload, self.headers.items())
                 self.send_response(status)
                 self.send_header("Content-Type", "application/x-protobuf")
-                self.send_header("Content-Length", "0")
+                self.send_header("Content-Length", str(len(body)))
+                self.send_header("Location", "/elsewhere")
+                if delay is not None:
+                    self.send_header("Retry-After", str(delay))
                 self.end_headers()
+                self.wfile.write(body)
 
             def handle(self):
                 with contextlib.suppress(ConnectionError):  # the program has ended
@@ -90,17 +105,23 @@ class Receiver:
 
     def _serve_grpc(self):
         import grpc
+        from google.rpc.error_details_pb2 import RetryInfo
+        from google.rpc.status_pb2 import Status
 
-        take, codes = self._take, grpc.StatusCode
+        take, codes, about = self._take, grpc.StatusCode, Status()
+        if self.delay is not None:
+            about.details.add().Pack(RetryInfo(retry_delay={"seconds": self.delay}))
+        trailers = [("grpc-status-details-bin", about.SerializeToString())] * len(about.details)
         refusals = {429: codes.RESOURCE_EXHAUSTED, 503: codes.UNAVAILABLE}
 
         class Handler(grpc.GenericRpcHandler):
             def service(self, details):
                 def export(payload, context):
-                    status = take(details.method, payload, details.invocation_metadata)
+                    status, body = take(details.method, payload, details.invocation_metadata)
                     if status != 200:
+                        context.set_trailing_metadata(trailers)
                         context.abort(refusals.get(status, codes.INVALID_ARGUMENT), "refused")
-                    return b""
+                    return body
 
                 return grpc.unary_unary_rpc_method_handler(export)
 
@@ -123,6 +144,13 @@ def closed_port():
     """A port that is ours, and refuses connections."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@contextlib.contextmanager
+def frozen_port():
+    """A port that is ours, where only the kernel answers, as it does for a stopped process."""
+    with socket.create_server(("127.0.0.1", 0), backlog=64) as held:
         yield held.getsockname()[1]
 
 

@@ -95,22 +95,22 @@ def test_a_real_collector_takes_logs_spans_and_large_code(receiver, protocol):
 
 
 @pytest.mark.system
-def test_sdk_1_45_works_too_and_a_missing_exporter_names_its_extra(tmp_path):
+def test_sdk_1_39_works_too_and_a_missing_exporter_names_its_extra(tmp_path):
     venv.create(tmp_path / "old")
     old = tmp_path / "old/bin/python"
     install = [sys.executable, "-m", "pip", "--python", old, "install", "--quiet"]
-    command(*install, ROOT, "opentelemetry-sdk==1.45.*")
+    command(*install, ROOT, "opentelemetry-sdk==1.39.0")
     for protocol, kind in zip(PROTOCOLS, ["http", "grpc"], strict=True):
         with Receiver(protocol) as receiver:
             words = [old, "-W", "error::DeprecationWarning", "-c", f"if True:{NESTED}"]
             told = command(*words, **receiver.variables).stderr
             assert f"pip install d2s-logging[otlp-{kind}]" in told
             assert "3 lost" in told
-            command(*install, f"opentelemetry-exporter-otlp-proto-{kind}==1.45.*")
+            command(*install, f"opentelemetry-exporter-otlp-proto-{kind}==1.39.0")
             (tmp_path / "run.jsonl").unlink()
             assert command(*words, **receiver.variables).stderr == ""
         check_nested(receiver)
-    theirs = re.sub(r"(?<=[. ])log(s\b|_exporter)", r"_log\1", TRACING)  # as 1.45 names them
+    theirs = re.sub(r"(?<=[. ])log(s\b|_exporter)", r"_log\1", TRACING)  # as 1.39 names them
     with Receiver() as receiver:
         (tmp_path / "run.jsonl").unlink()
         command(old, "-c", f"if True:{theirs}{NESTED}", **receiver.variables)
@@ -222,6 +222,49 @@ def test_the_standard_variables_switch_each_signal(receiver, setting, logs, span
     assert (len(receiver.logs), len(receiver.spans)) == (logs, spans)
 
 
+def test_an_unknown_exporter_is_named_and_the_others_are_used(receiver):
+    [told] = python(
+        NESTED, **receiver.variables, OTEL_LOGS_EXPORTER="pigeon,otlp"
+    ).stderr.splitlines()
+    assert told.endswith("not 'pigeon'; using the others")
+    check_nested(receiver)
+
+
+@pytest.mark.parametrize("flags", ["01", "00"])
+def test_conversions_and_messages_join_the_trace_in_traceparent(receiver, flags):
+    trace, parent = "ab" * 16, "cd" * 8
+    program = f"{NESTED}\n    d2s_logging.translator.warn('after')"
+    python(program, **receiver.variables, TRACEPARENT=f"00-{trace}-{parent}-{flags}")
+    assert {item.trace_id for item in receiver.logs + receiver.spans} == {trace}
+    assert receiver.logs[-1].span_id == parent
+    outer = [span.parent_id for span in receiver.spans if span.name == "convert outer"]
+    assert outer == ([parent] if flags == "01" else [])
+
+
+@pytest.mark.parametrize("filtered", [False, True])
+def test_the_handler_gives_an_exception_its_attributes(receiver, filtered):
+    program = f"""
+        import logging, d2s_logging
+        logging.basicConfig(handlers=[handler := d2s_logging.OTelHandler()])
+        if {filtered}:
+            handler.addFilter(d2s_logging.RedactionFilter())
+        def load(text):
+            try:
+                raise ValueError(f"password={{text}}")
+            except ValueError:
+                logging.exception("can't load")
+        load({password()!r})
+    """
+    python(program, **receiver.variables)
+    [log] = receiver.logs
+    found = log.attributes
+    assert (found["code.function.name"], found["code.line.number"]) == ("load", 9)
+    assert found["code.file.path"].endswith("program.py")
+    assert (found["exception.type"], found["exception.message"][:9]) == ("ValueError", "password=")
+    assert "in load" in found["exception.stacktrace"]
+    assert (password() in repr(log)) != filtered
+
+
 def test_the_console_exporter_prints_beside_otlp(receiver):
     done = python(NESTED, **receiver.variables, OTEL_LOGS_EXPORTER="console, otlp")
     assert json.JSONDecoder().raw_decode(done.stdout)[0]["event_name"] == "d2s.source.captured"
@@ -254,7 +297,7 @@ def test_the_handler_exports_the_applications_logs_but_not_its_own_exports(recei
     assert python(program, **receiver.variables).stderr == ""
     theirs, ours = receiver.logs
     assert (theirs.body, theirs.severity, ours.event) == ("3 steps", 13, "d2s.message")
-    assert theirs.attributes == {"logger": "app", "job": "<class 'object'>"}
+    assert theirs.attributes.items() > {"logger": "app", "job": "<class 'object'>"}.items()
 
 
 def test_the_handler_uses_the_provider_that_it_is_given(receiver):

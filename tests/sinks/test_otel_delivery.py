@@ -2,13 +2,18 @@
 
 import re
 import threading
+import time
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
-from receivers import HANG, Receiver, closed_port, variables
+from receivers import HANG, Receiver, closed_port, frozen_port, variables
 from support import named, python, read_log
 
 from d2s_logging._core.runtime import runtime
-from d2s_logging._sinks.otel.courier import Courier, Parcel, Patience
+from d2s_logging._sinks.otel import courier
+from d2s_logging._sinks.otel.clients import Client
+from d2s_logging._sinks.otel.patience import Patience
 
 START = """
     import d2s_logging
@@ -68,17 +73,17 @@ OVERFLOW = f"""{START}
 
 def check_all_counted(done):
     assert (lost(done.stderr), lost(done.stderr, "otel (spans)")) == (200, 100)
-    assert len(done.stderr.splitlines()) == 4  # a cause and a count for each
-    assert {
-        record["d2s.dropped.sink"]: record["d2s.dropped.count"]
-        for record in named(read_log("run.jsonl"), "records.dropped")
-    } == {"otel": 200, "otel (spans)": 100}
+    assert done.stderr.count("can't write to") == 2
+    counts = Counter()
+    for record in named(read_log("run.jsonl"), "records.dropped"):
+        counts[record["d2s.dropped.sink"]] += record["d2s.dropped.count"]
+    assert counts == {"otel": 200, "otel (spans)": 100}
 
 
-@pytest.mark.parametrize("answer", [HANG, 429, 503, 401])
+@pytest.mark.parametrize("answer", [HANG, 503, 401])
 def test_a_failing_receiver_has_every_loss_counted(protocol, answer):
     with Receiver(protocol, lambda payload: answer) as receiver:
-        check_all_counted(python(OVERFLOW, **receiver.variables))
+        check_all_counted(python(OVERFLOW, OTEL_EXPORTER_OTLP_TIMEOUT="2000", **receiver.variables))
 
 
 def test_a_receiver_that_is_down_has_every_loss_counted(protocol):
@@ -86,33 +91,95 @@ def test_a_receiver_that_is_down_has_every_loss_counted(protocol):
         check_all_counted(python(OVERFLOW, **variables(protocol, port)))
 
 
-def test_the_waits_for_failing_receivers_add_up_to_less_than_2_seconds(monkeypatch):
-    """On a clock that only the waits move."""
+def test_a_frozen_receiver_has_every_loss_counted(protocol):
+    with frozen_port() as port:
+        check_all_counted(python(OVERFLOW, **variables(protocol, port)))
+
+
+def test_the_waits_for_failing_receivers_add_up_to_less_than_2_seconds(monkeypatch, tmp_path):
+    """On a clock that only the waits move. Each `Patience` stands for one process of a run."""
     waits, release = [], threading.Event()
-
-    class Hanging:
-        def export(self, batch):
-            release.wait()
-
-    patience = Patience()
-    couriers = [Courier(name, Hanging(), patience) for name in ("logs", "spans")]
-    monkeypatch.setattr("time.monotonic", lambda: sum(waits))
-    for courier in couriers:
-        courier._sent.wait = waits.append
-    for courier in couriers * 2:
-        for _ in range(50):
-            courier.put(Parcel("record", 1_000_000))
-        courier.flush()
-    release.set()
-    assert [loss.records for loss in runtime.losses.take()] == [100, 100]
+    hanging = SimpleNamespace(export=lambda batch: release.wait())
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(courier, "time", SimpleNamespace(monotonic=lambda: sum(waits)))
+    for patience in (Patience(), Patience()):
+        couriers = [courier.Courier(name, Client(hanging), patience) for name in ("logs", "spans")]
+        for one in couriers * 2:
+            one._sent.wait = waits.append
+            for _ in range(50):
+                one.put(courier.Parcel("record", 1_000_000))
+            one.flush()
+    assert [loss.records for loss in runtime.losses.take()] == [200, 200]
     assert 1 < sum(waits) < 2
+    release.set()
 
 
-def test_a_record_that_the_receiver_refuses_does_not_cost_its_batch(protocol):
-    program = f"{START}\n    for n in range(1000): log(1, 'poison' if n % 400 == 7 else n)"
-    with Receiver(protocol, lambda payload: 400 if b"poison" in payload else 200) as receiver:
-        done = python(program, **receiver.variables)
-    assert (len(receiver.named("message")), lost(done.stderr)) == (997, 3)
+def test_workers_share_one_wait_for_a_receiver_that_is_down(tmp_path):
+    program = f"""{START}
+    import multiprocessing, os
+    from d2s_logging._sinks.otel.patience import Patience
+    def work(n):
+        patient = Patience().left > 0
+        log(1, n)
+        return patient
+    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        print(pool.map(work, range(3), 1))
+    log(1, "parent")
+    """
+    with closed_port() as port:
+        done = python(program, TMPDIR=str(tmp_path), **variables("http/protobuf", port))
+    assert (done.stdout, lost(done.stderr)) == ("[True, False, False]\n", 4)
+    assert not list(tmp_path.glob("d2s-*"))
+
+
+FORTY = f"{START}\n    for n in range(40): log(1, n)"
+
+
+def test_a_slow_receiver_gets_everything(protocol):
+    with Receiver(protocol, lambda payload: time.sleep(2) or 200) as receiver:
+        assert python(FORTY, **receiver.variables).stderr == ""
+    assert len(receiver.logs) == 40
+
+
+def test_what_a_partial_success_rejects_is_counted_and_not_sent_again(protocol):
+    program = f"{FORTY}\n    with d2s_logging.conversion('f'): pass"
+    with Receiver(protocol, rejects=2) as receiver:
+        told = python(program, **receiver.variables).stderr
+    assert "the receiver rejected them: too old" in told
+    assert lost(told) + len(receiver.logs) - len(receiver.named("records.dropped")) == 41
+    assert (lost(told, "otel (spans)"), receiver.spans) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("protocol", "status", "delay"),
+    [
+        *(("http/protobuf", status, None) for status in (301, 307, 400, 500)),
+        ("http/protobuf", 503, "Fri, 31 Dec 2100 23:59:59 GMT"),
+        ("grpc", 400, None),
+        ("grpc", 429, None),
+        ("grpc", 429, 30),
+    ],
+)
+def test_nothing_is_sent_again_without_leave(protocol, status, delay):
+    seen = []
+    with Receiver(protocol, lambda payload: seen.append(payload) or status, delay) as receiver:
+        assert lost(python(FORTY, **receiver.variables).stderr) == 40
+    assert b"".join(seen).count(b"(Level 1) 0") == 1
+    assert len(seen) == 1 or not delay
+
+
+@pytest.mark.parametrize(("status", "delay"), [(429, 2), (503, None)])
+def test_a_receiver_that_is_busy_once_gets_everything_after_its_delay(protocol, status, delay):
+    times = []
+
+    def answer(payload):
+        times.append(time.monotonic())
+        return 200 if len(times) > 1 else status
+
+    with Receiver(protocol, answer, delay) as receiver:
+        assert python(FORTY, **receiver.variables).stderr == ""
+    assert len(receiver.logs) == 40
+    assert times[1] - times[0] >= (delay or 0.1)
 
 
 def test_a_batch_that_is_too_large_is_sent_again_in_parts():

@@ -2,10 +2,13 @@
 
 import logging
 import os
+import re
 import sys
 from typing import TYPE_CHECKING, Any, Final
 
+from d2s_logging._core.context import encodable
 from d2s_logging._core.conversion import current
+from d2s_logging._core.process import exception_fields
 from d2s_logging._core.routes import Route, Sink, Span
 from d2s_logging._core.runtime import runtime
 from d2s_logging._core.sink_specs import SinkSpec
@@ -79,6 +82,12 @@ class OTelHandler(logging.Handler):
     """Sends records to `logger_provider`, the application's, or one made from `OTEL_*` variables.
 
     It sends no spans; the `otel` sink does.
+
+    Args:
+        logger_provider: An OpenTelemetry `LoggerProvider`.
+
+    Raises:
+        TypeError: It is something else.
     """
 
     def __init__(self, logger_provider: Any = None) -> None:
@@ -97,11 +106,11 @@ class OTelHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             fields = handled_fields(record)
+            if not is_ours(record):
+                fields = _conventional(record) | fields | {Key.LOGGER: record.name}
         except Exception as error:  # arguments that don't fit the application's message
             runtime.losses.add(self._route.name, error)
             return
-        if not is_ours(record):
-            fields[Key.LOGGER] = record.name
         runtime.emitter.deliver(self._route, record, fields)
 
     def flush(self) -> None:
@@ -112,6 +121,22 @@ class OTelHandler(logging.Handler):
         runtime.emitter.flush([self._route])
         runtime.emitter.attempt(self._route, self._route.sink.close)
         super().close()
+
+
+def _conventional(record: logging.LogRecord) -> Fields:
+    """The place and the exception of an application's record, under OpenTelemetry's names.
+
+    A redacting filter leaves the exception only as text, and then so do these.
+    """
+    fields = {Key.FILE: record.pathname, Key.LINE: record.lineno, Key.FUNCTION: record.funcName}
+    if record.exc_info and (error := record.exc_info[1]) is not None:
+        fields |= exception_fields(error)
+    if record.exc_text:
+        fields[Key.EXCEPTION_STACK] = record.exc_text
+        last = re.findall(r"(?m)^(?:[\w<>]+\.)*(\w+)(?:: (.*))?$", record.exc_text)[-1:]
+        for kind, message in last:
+            fields = {Key.EXCEPTION_TYPE: kind, Key.EXCEPTION_MESSAGE: message} | fields
+    return encodable({key: value for key, value in fields.items() if value is not None})
 
 
 def _flush_unclosed() -> None:

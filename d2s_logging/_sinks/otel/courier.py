@@ -1,45 +1,37 @@
-"""Carries records to an exporter in the background: none is lost uncounted, and memory is bounded.
+"""Carries records to a receiver in the background: none is lost uncounted, and memory is bounded.
 
 The SDK's batch processor drops what overflows its queue, and batches by count, not by size.
 """
 
 import collections
-import logging
+import functools
+import random
 import threading
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from opentelemetry import context
 
 from d2s_logging._core.losses import SinkError
 from d2s_logging._core.runtime import runtime
+from d2s_logging._sinks.otel.clients import Answer, Client
+from d2s_logging._sinks.otel.patience import Patience, in_background
+from d2s_logging._trap import suppress
 
 _QUEUE_BYTES: Final = 12_000_000  # Python can take 4 bytes for a character that is sent as 1
 _BATCH_BYTES: Final = 1_000_000  # what a proxy takes by default; gRPC takes 4 MiB
-_MOST_REFUSALS: Final = 32  # in a row, for the parts of one batch
-_GRACE: Final = 0.4  # seconds that a receiver earns by working again
 
+# In seconds.
+_GRACE: Final = 0.4  # the wait that a receiver earns by working again
+_FIRST_CHANCE: Final = 0.1  # the wait for one that another process gave up on
+_SLOW: Final = 0.25  # after this, a receiver is asked whether it is alive
+_FIRST_PAUSE: Final = 0.15  # after a failure; it doubles with each further one
+_LONGEST_PAUSE: Final = 5.0
+_LONGEST_DELAY: Final = 3600.0  # that a receiver can ask for
 
-@dataclass
-class Patience:
-    """The seconds that the program may still wait for receivers that aren't working."""
-
-    left: float = 1.5
-
-    def run(self, step: Callable[[], object]) -> None:
-        """For a step that can't be given a timeout. One that overruns is the last."""
-        if self.left > 0:
-            thread = threading.Thread(target=step, name="OtelD2sFlush", daemon=True)
-            try:
-                thread.start()
-            except RuntimeError:  # Python 3.12 starts no thread once it is exiting
-                step()
-                return
-            thread.join(self.left)
-            if thread.is_alive():
-                self.left = 0
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class Parcel(NamedTuple):
@@ -52,21 +44,23 @@ class Parcel(NamedTuple):
 class Courier(threading.Thread):
     """A working receiver slows a burst down. A failing one does so only while patience lasts."""
 
-    def __init__(self, sink: str, exporter: Any, patience: Patience) -> None:
+    def __init__(self, sink: str, client: Client, patience: Patience) -> None:
         super().__init__(name="OtelD2sExport", daemon=True)
-        self._sink, self._exporter, self._patience = sink, exporter, patience
+        self._sink, self._client, self._patience = sink, client, patience
         lock = threading.RLock()
         self._arrived, self._sent = threading.Condition(lock), threading.Condition(lock)
+        self._closed = threading.Event()
         self._queue: collections.deque[Parcel] = collections.deque()
-        self._under_way: dict[int, Parcel] = {}
-        self._bytes = self._good_batches = self._refusals = 0
-        self._grace, self._closed, self._retried = 0.0, False, False
+        self._under_way: list[Parcel] = []
+        self._bytes, self._batch_bytes = 0, _BATCH_BYTES
+        self._ended = self._delivered = 0  # batches
+        self._failures = 0  # requests, in a row
+        self._grace = _FIRST_CHANCE
+        self._not_before = 0.0  # the next request's earliest time
+        self._deadline = 0.0  # of the request that is in flight, if the last one didn't fail
+        self._trusted_until = 0.0  # a receiver that is alive is waited for until then
         self._complaint: str | None = None
         self._broken: set[Hashable] = set()
-        for name in list(logging.root.manager.loggerDict):
-            if name.startswith("opentelemetry.exporter."):
-                filters = logging.getLogger(name).filters  # ours first: theirs drops repeats
-                filters[:] = dict.fromkeys([_overhear, *filters])
         self.start()
 
     def put(self, parcel: Parcel) -> None:
@@ -87,95 +81,129 @@ class Courier(threading.Thread):
         with self._sent:
             if self.drain():
                 return
-            parcels = [*self._under_way.values(), *self._queue]
-            self._under_way.clear()
+            parcels, self._under_way = [*self._under_way, *self._queue], []
             self._queue.clear()
             self._bytes = 0
         self._lose(parcels)
 
     def close(self) -> None:
         with self._sent:
-            self._closed = True
+            self._closed.set()
             self._arrived.notify()
-        self._exporter.shutdown()
+        self._client.close()
 
     def _wait(self, done: Callable[[], bool]) -> bool:
-        """Time that ends in a delivery, with no retry, is free."""
+        """Wait for `done()`, a batch at a time. Time that ends in a delivery is free."""
         while not done():
-            if (allowed := max(self._patience.left, self._grace)) <= 0:
+            if max(patience := self._patience.left, self._grace) <= 0:
                 return False
-            start, good = time.monotonic(), self._good_batches
-            self._sent.wait(allowed)
-            if good == self._good_batches:
-                spent = time.monotonic() - start
-                self._patience.left -= spent
+            start, ended, delivered = time.monotonic(), self._ended, self._delivered
+            asked = 0.0
+            while self._ended == ended and not done():
+                limit = max(start + patience, start + self._grace, self._trusted_until)
+                if (left := limit - time.monotonic()) <= 0:
+                    break
+                self._sent.wait(min(left, _SLOW))
+                is_slow = self._ended == ended and time.monotonic() - start >= _SLOW
+                if is_slow and left > _SLOW and self._deadline > asked:
+                    asked = self._deadline
+                    in_background(functools.partial(self._trust_if_alive, left - _SLOW))
+            if delivered == self._delivered:
+                self._patience.spend(spent := time.monotonic() - start)
                 self._grace -= spent
         return True
 
+    def _trust_if_alive(self, timeout: float) -> None:
+        deadline = self._deadline
+        with suppress(Exception):
+            if _untraced(self._client.is_alive, timeout) and self._deadline == deadline:
+                self._trusted_until = deadline
+
     def run(self) -> None:
-        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        while batch := self._next_batch():
-            self._refusals, self._retried = 0, False
-            delivered = self._send(batch)
-            with self._sent:
-                if delivered and not self._retried:
-                    self._good_batches, self._grace = self._good_batches + 1, _GRACE
-                    self._complaint = None
+        while self._next_batch():
+            answer = _untraced(self._deliver, self._under_way)
+            with self._sent:  # a flush mustn't see that nothing is left before a loss is counted
+                self._settle(answer)
+                self._ended += 1
                 self._sent.notify_all()
 
-    def _next_batch(self) -> list[Parcel]:
+    def _next_batch(self) -> bool:
+        self._closed.wait(self._not_before - time.monotonic())
         with self._arrived:
-            self._arrived.wait_for(lambda: self._queue or self._closed)
-            batch: list[Parcel] = []
-            room = _BATCH_BYTES
-            while self._queue and (not batch or self._queue[0].size <= room):
-                batch.append(self._queue.popleft())
-                room -= batch[-1].size
-            self._under_way = {id(parcel): parcel for parcel in batch}
-            return batch
+            self._arrived.wait_for(lambda: self._queue or self._closed.is_set())
+            room, self._under_way = self._batch_bytes, []
+            while self._queue and (not self._under_way or self._queue[0].size <= room):
+                self._under_way.append(self._queue.popleft())
+                room -= self._under_way[-1].size
+            return bool(self._under_way)
 
-    def _send(self, batch: list[Parcel]) -> bool:
-        """A refused batch is tried again in halves, smallest records first, to find the bad one."""
-        if not self._under_way:
-            return False
-        delivered = self._refusals < _MOST_REFUSALS and self._export(batch)
-        self._refusals = 0 if delivered else self._refusals + 1
-        if not delivered and len(batch) > 1 and self._refusals < _MOST_REFUSALS:
-            batch, half = sorted(batch, key=lambda parcel: parcel.size), len(batch) // 2
-            return self._send(batch[:half]) | self._send(batch[half:])
+    def _deliver(self, batch: list[Parcel]) -> Answer:
+        """Send a batch, and again where the answer allows it, until the client's timeout."""
+        timeout = self._client.timeout
+        last_try = time.monotonic() + timeout
+        while True:
+            self._deadline = 0.0 if self._failures else time.monotonic() + timeout
+            try:
+                answer = self._client.send([parcel.content for parcel in batch], timeout)
+            except Exception as error:  # no signal handler runs in this thread
+                answer = Answer(getattr(error, "strerror", None) or type(error).__name__)
+            self._deadline = self._trusted_until = 0.0
+            if answer.failure is None or answer.too_large:
+                self._failures = 0
+                return answer
+            self._back_off(answer)
+            if not answer.retry or time.monotonic() >= last_try:
+                return answer
+            if self._closed.wait(self._not_before - time.monotonic()) or not self._under_way:
+                return answer
+
+    def _back_off(self, answer: Answer) -> None:
+        """A receiver that asks for a short delay is alive, and is waited for once."""
+        pause = min(_FIRST_PAUSE * 2 ** min(self._failures, 10), _LONGEST_PAUSE)
+        pause *= random.SystemRandom().uniform(0.8, 1.2)  # `random`'s state is the program's
+        delay = min(answer.delay or 0, _LONGEST_DELAY)
+        self._not_before = time.monotonic() + max(pause, delay)
+        is_first = not self._failures and (self._delivered or self._patience.left > 0)
         with self._sent:
-            batch = [parcel for parcel in batch if self._under_way.pop(id(parcel), None)]
-            if not delivered:
-                self._lose(batch)  # before a flush can see that nothing is left
-            self._bytes -= sum(parcel.size for parcel in batch)
-        return delivered
+            if answer.retry and is_first and 0 < delay < self._client.timeout:
+                self._trusted_until = self._not_before + _GRACE
+            self._failures, self._complaint = self._failures + 1, answer.failure
+            self._grace = self._grace if self._delivered else 0.0
+            self._sent.notify_all()
 
-    def _export(self, batch: list[Parcel]) -> bool:
-        try:
-            result = self._exporter.export([parcel.content for parcel in batch])
-            return bool(result.name == "SUCCESS")
-        except Exception as error:
-            self._complaint = getattr(error, "strerror", None) or type(error).__name__
-            return False
+    def _settle(self, answer: Answer) -> None:
+        batch, self._under_way = self._under_way, []
+        size = sum(parcel.size for parcel in batch)
+        if answer.too_large and len(batch) > 1:  # nothing was taken, so nothing comes twice
+            self._batch_bytes = size // 2
+            self._queue.extendleft(reversed(batch))
+            return
+        self._bytes -= size
+        if answer.failure:
+            self._lose(batch, answer.failure)
+            return
+        if self._complaint or not self._delivered:
+            self._patience.clear_mark()
+        self._delivered, self._grace, self._complaint = self._delivered + 1, _GRACE, None
+        if (count := min(answer.rejected, sum(parcel.counted for parcel in batch))) > 0:
+            cause = ": ".join(filter(None, ["the receiver rejected them", answer.remark]))
+            runtime.losses.add(self._sink, SinkError(cause), count)
 
-    def _lose(self, parcels: list[Parcel]) -> None:
+    def _lose(self, parcels: list[Parcel], cause: str | None = None) -> None:
         """A record counts once, however many of its chunks are lost."""
         parcels = [parcel for parcel in parcels if parcel.counted]
         with self._sent:
             wholes = {parcel.whole for parcel in parcels} - self._broken - {None}
             self._broken |= wholes
         if count := len(wholes) + sum(parcel.whole is None for parcel in parcels):
-            cause = self._complaint or "the receiver didn't take them in time"
+            cause = cause or self._complaint or "the receiver didn't answer in time"
             runtime.losses.add(self._sink, SinkError(cause), count)
 
 
-def _overhear(record: logging.LogRecord) -> bool:
-    """An exporter gives a cause only in its log. What ours log is kept from the handlers."""
-    courier = threading.current_thread()
-    if not isinstance(courier, Courier):
-        return True
-    retrying = record.levelno == logging.WARNING
-    if retrying or (record.levelno > logging.WARNING and not courier._retried):
-        courier._complaint = " ".join(record.getMessage().split())[:300]
-    courier._retried |= retrying
-    return False
+def _untraced(step: Callable[[_In], _Out], argument: _In) -> _Out:
+    """The application's instrumentation would make spans and logs of our own requests."""
+    token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+    try:
+        return step(argument)
+    finally:
+        context.detach(token)

@@ -1,9 +1,7 @@
 """Providers of our own, made from the standard variables. The global ones are left alone."""
 
-import importlib
 import importlib.metadata
 import os
-import random
 import sys
 import types
 from typing import Any, Final
@@ -12,41 +10,28 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from d2s_logging._core import sizes
 from d2s_logging._core.losses import SinkError
+from d2s_logging._core.notices import warn
 from d2s_logging._core.streams import write_text
 from d2s_logging._model.fields import Key
-from d2s_logging._sinks.otel.courier import Courier, Parcel, Patience
+from d2s_logging._sinks.otel.clients import Client, otlp_variable, versioned
+from d2s_logging._sinks.otel.courier import Courier, Parcel
+from d2s_logging._sinks.otel.patience import Patience
 
 _PROTOCOLS: Final = {"http/protobuf": "http", "grpc": "grpc"}  # in order of preference
 _OVERHEAD: Final = 1500  # bytes of a record's own objects and of its encoding, beside its values
-# These draw the jitter of their retries from `random`, whose state belongs to the program.
-_JITTERING: Final = (
-    "opentelemetry.exporter.otlp.common.http",
-    "opentelemetry.exporter.otlp.proto.grpc.exporter",
-)
-
-
-def logs_module(package: str) -> Any:
-    """SDK 1.45 has only the `_logs` names, and 1.46 deprecates them."""
-    try:
-        return importlib.import_module(f"{package}.logs")
-    except ModuleNotFoundError:
-        return importlib.import_module(f"{package}._logs")
 
 
 def asked_for(signal: str) -> bool:
     """Whether a variable says where `logs` or `traces` go."""
-    return bool(_variable(f"OTEL_{signal.upper()}_EXPORTER") or _otlp_variable(signal, "ENDPOINT"))
+    return bool(_variable(f"OTEL_{signal.upper()}_EXPORTER") or otlp_variable(signal, "ENDPOINT"))
 
 
 def build(signal: str, sink: str, patience: Patience) -> tuple[Any, list[Courier]]:
     """The provider of `logs` or `traces`, and the couriers that it feeds."""
-    sdk = logs_module("opentelemetry.sdk")
+    sdk = versioned("opentelemetry.sdk", "logs")
     kind: Any = sdk.LoggerProvider if signal == "logs" else TracerProvider
     provider = kind(shutdown_on_exit=False)
-    exporters = [_exporter(signal, name) for name in _exporter_names(signal)]
-    for module in filter(None, map(sys.modules.get, _JITTERING)):
-        vars(module)["random"] = random.SystemRandom()
-    couriers = [Courier(sink, exporter, patience) for exporter in exporters]
+    couriers = [Courier(sink, client, patience) for client in _clients(signal)]
     for courier in couriers:
         if signal == "logs":
             provider.add_log_record_processor(_LogProcessor(courier, sdk.ReadableLogRecord))
@@ -55,24 +40,41 @@ def build(signal: str, sink: str, patience: Patience) -> tuple[Any, list[Courier
     return provider, couriers
 
 
-def _exporter_names(signal: str) -> list[str]:
+def _clients(signal: str) -> list[Client]:
+    """An unknown exporter's name gets a warning, and is an error only if no other is left."""
     if _variable("OTEL_SDK_DISABLED") == "true":
         return []
-    names = (_variable(f"OTEL_{signal.upper()}_EXPORTER") or "otlp").split(",")
-    return [name for name in dict.fromkeys(map(str.strip, names)) if name not in ("", "none")]
-
-
-def _exporter(signal: str, name: str) -> Any:
+    variable = f"OTEL_{signal.upper()}_EXPORTER"
     known = importlib.metadata.entry_points(group=f"opentelemetry_{signal}_exporter")
-    if name == "otlp":
-        name = _otlp_exporter(_otlp_variable(signal, "PROTOCOL"), known.names)
-    if name not in known.names:
-        variable = f"OTEL_{signal.upper()}_EXPORTER"
-        raise SinkError(f"{variable} must be otlp, console or none, not {name!r}")
-    if name == "console":
-        stdout = types.SimpleNamespace(write=lambda text: write_text(sys.stdout, text), flush=tuple)
-        return known[name].load()(out=stdout)
-    return known[name].load()()
+    names = dict.fromkeys(map(str.strip, (_variable(variable) or "otlp").split(",")))
+    clients: list[Client] = []
+    unknown: list[str] = []
+    for name in names:
+        if name == "otlp":
+            name = _otlp_exporter(otlp_variable(signal, "PROTOCOL").lower(), known.names)
+        if name not in known.names:
+            unknown += [name] if name not in ("", "none") else []
+        elif name == "otlp_proto_http":
+            from d2s_logging._sinks.otel.over_http import HttpClient
+
+            clients.append(HttpClient(signal))
+        elif name == "otlp_proto_grpc":
+            from d2s_logging._sinks.otel.over_grpc import GrpcClient
+
+            clients.append(GrpcClient(signal))
+        elif name == "console":
+            out = types.SimpleNamespace(
+                write=lambda text: write_text(sys.stdout, text), flush=tuple
+            )
+            clients.append(Client(known[name].load()(out=out)))
+        else:
+            clients.append(Client(known[name].load()()))
+    for name in unknown:
+        complaint = f"{variable} must be otlp, console or none, not {name!r}"
+        if not clients:
+            raise SinkError(complaint)
+        warn(f"{complaint}; using the others")
+    return clients
 
 
 def _otlp_exporter(protocol: str, installed: set[str]) -> str:
@@ -84,11 +86,6 @@ def _otlp_exporter(protocol: str, installed: set[str]) -> str:
         if f"otlp_proto_{kind}" in installed:
             return f"otlp_proto_{kind}"
     raise SinkError(f"no exporter; run pip install d2s-logging[otlp-{kinds[0]}]")
-
-
-def _otlp_variable(signal: str, name: str) -> str:
-    own = _variable(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}")
-    return own or _variable(f"OTEL_EXPORTER_OTLP_{name}")
 
 
 def _variable(name: str) -> str:

@@ -1,5 +1,6 @@
 """Records as OpenTelemetry logs and conversions as spans, through whichever provider is there."""
 
+import os
 import random
 import threading
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from typing import Any, Final
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from d2s_logging._core import sizes
 from d2s_logging._core.losses import SinkError, spans_of
@@ -14,9 +16,12 @@ from d2s_logging._core.routes import Span
 from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.records import Record, summary
 from d2s_logging._sinks.otel import providers
-from d2s_logging._sinks.otel.courier import Courier, Patience
+from d2s_logging._sinks.otel.clients import versioned
+from d2s_logging._sinks.otel.courier import Courier
+from d2s_logging._sinks.otel.patience import Patience
+from d2s_logging._trap import reraise_foreign
 
-_logs: Final = providers.logs_module("opentelemetry")
+_logs: Final = versioned("opentelemetry", "logs")
 
 _SCOPE: Final = "d2s_logging"
 _SEVERITIES: Final = {50: 21, 40: 17, 30: 13, 20: 9, 10: 5, 0: 1}  # by `logging` level
@@ -64,7 +69,7 @@ class Signals:
             provider = trace.NoOpTracerProvider() if only_logs else self._own_provider("traces")
         span = self._emitter("traces", provider).start_span(
             f"convert {fields.get(Key.FUNCTION, '')}"[:200].rstrip(),
-            trace.set_span_in_context(parent.span) if isinstance(parent, _Span) else None,
+            trace.set_span_in_context(parent.span) if isinstance(parent, _Span) else _surrounding(),
             attributes=_attributes(fields),
         )
 
@@ -79,6 +84,7 @@ class Signals:
             courier.flush()
         for provider in list(self._unflushed):
             self._flush_theirs(provider)
+        self._patience.at_flush()
 
     def drain(self) -> None:
         for courier in self._couriers:
@@ -97,6 +103,7 @@ class Signals:
                     self._own[signal], couriers = providers.build(signal, sink, self._patience)
                     self._couriers += couriers
                 except Exception as error:  # it is about a variable or a package, not a record
+                    reraise_foreign(error)
                     self._own[signal] = str(error) or type(error).__name__
         if isinstance(self._own[signal], str):
             raise SinkError(self._own[signal])
@@ -171,12 +178,22 @@ def _is_nested(value: object) -> bool:
     return isinstance(value, dict)
 
 
+def _surrounding() -> context.Context:
+    """The application's current span, or else the one that the job's launcher names."""
+    now = context.get_current()
+    if trace.get_current_span(now).get_span_context().is_valid:
+        return now
+    names = ("traceparent", "tracestate")
+    given = {name: os.environ[name.upper()] for name in names if name.upper() in os.environ}
+    return TraceContextTextMapPropagator().extract(given, now) if given else now
+
+
 def _context_of(fields: Fields) -> context.Context:
     """The record's own span, which is not the current one in a conversion or behind a queue."""
     if Key.TRACE_ID not in fields or Key.SPAN_ID not in fields:
         return context.get_current()
     trace_id, span_id = int(fields[Key.TRACE_ID], 16), int(fields[Key.SPAN_ID], 16)
-    if trace.get_current_span().get_span_context().span_id == span_id:
-        return context.get_current()
+    if trace.get_current_span(now := _surrounding()).get_span_context().span_id == span_id:
+        return now
     ids = trace.SpanContext(trace_id, span_id, False, trace.TraceFlags(trace.TraceFlags.SAMPLED))
     return trace.set_span_in_context(trace.NonRecordingSpan(ids))

@@ -1,0 +1,84 @@
+"""OTLP over HTTP."""
+
+import email.utils
+import gzip
+import os
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+from urllib.parse import urlsplit
+
+import requests
+
+from d2s_logging._core.losses import SinkError
+from d2s_logging._sinks.otel.clients import AGENT, Answer, OtlpClient, finite_number
+
+_COMPRESSORS: Final[dict[str, Callable[[bytes], bytes]]] = {
+    "none": bytes,
+    "gzip": gzip.compress,
+    "deflate": zlib.compress,
+}
+_RETRIED_STATUSES: Final = (429, 502, 503, 504)
+
+
+class HttpClient(OtlpClient):
+    """It keeps no connection open, since the program can close and reuse any descriptor."""
+
+    def __init__(self, signal: str) -> None:
+        super().__init__(signal)
+        base = self._setting("ENDPOINT") or "http://localhost:4318"
+        is_whole = os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT", "").strip()
+        self._url = base if is_whole else f"{base.rstrip('/')}/v1/{signal}"
+        if urlsplit(base).scheme not in ("http", "https"):
+            raise SinkError("OTEL_EXPORTER_OTLP_ENDPOINT must start with http:// or https://")
+        self._session = self._credentials("HTTP") or requests.Session()
+        self._session.headers.update({"Content-Type": "application/x-protobuf"})
+        self._session.headers.update({"User-Agent": AGENT, "Connection": "close"} | self._headers)
+        if self._compression != "none":
+            self._session.headers["Content-Encoding"] = self._compression
+        certificate, key = self._setting("CLIENT_CERTIFICATE"), self._setting("CLIENT_KEY")
+        self._options: dict[str, Any] = {
+            "verify": self._setting("CERTIFICATE") or True,
+            "cert": (certificate, key) if certificate and key else certificate or None,
+            "allow_redirects": False,
+        }
+
+    def send(self, batch: Sequence[Any], timeout: float) -> Answer:
+        data = _COMPRESSORS[self._compression](self._encode(batch).SerializeToString())
+        try:
+            answer = self._session.post(self._url, data=data, timeout=timeout, **self._options)
+        except requests.RequestException as error:
+            lasting = isinstance(error, requests.exceptions.SSLError | ValueError)
+            return Answer(_root_cause(error), retry=not lasting)
+        status, kind = answer.status_code, answer.headers.get("Content-Type", "")
+        if status < 300 and "html" in kind and answer.content:
+            return Answer("the receiver answered with a web page, not with OTLP")
+        if status < 300:
+            return self._taken(answer.content, "json" in kind)
+        failure = f"the receiver answered {status}{', a redirect' if status < 400 else ''}"
+        if status not in _RETRIED_STATUSES:
+            return Answer(failure, too_large=status == 413)
+        return Answer(failure, True, _retry_after(answer.headers.get("Retry-After", "")))
+
+    def is_alive(self, timeout: float) -> bool:
+        return bool(self._session.options(self._url, timeout=timeout, **self._options).status_code)
+
+    def close(self) -> None:
+        self._session.close()
+
+
+def _retry_after(text: str) -> float | None:
+    """Seconds, or a date."""
+    if date := email.utils.parsedate_tz(text):
+        return email.utils.mktime_tz(date) - time.time()
+    return finite_number(text)
+
+
+def _root_cause(error: BaseException) -> str:
+    """Not the message, which quotes the address and any password in it."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    if isinstance(error, TimeoutError):
+        return "the receiver didn't answer in time"
+    return getattr(error, "strerror", None) or type(error).__name__
