@@ -1,4 +1,4 @@
-"""`d2s run --eager` and `--serial`: each engine's own switches, thrown as it is imported.
+"""`d2s run --eager`, `--serial` and `d2s verify`: each engine's switches, thrown on its import.
 
 They hold for the life of the process, so `shutdown()` leaves them.
 """
@@ -9,6 +9,9 @@ from typing import Any, Final
 
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.notices import warn
+from d2s_logging._trap import reraise_foreign
+
+VERIFY: Final = "verify "  # and then the side: this process belongs to a run of `d2s verify`
 
 
 def _malt_eager(malt: Any) -> None:
@@ -56,10 +59,15 @@ _SWITCHES: Final[dict[str, dict[str, Callable[[Any], object]]]] = {
 
 
 def throw(flags: Iterable[str]) -> None:
+    """Throw each flag's switches, now or as soon as their engine is imported."""
     import wrapt
 
     for flag in flags:
-        for name in _SWITCHES[flag]:
+        if flag.startswith(VERIFY):
+            from d2s_logging._engines import verify
+
+            verify.start(flag.removeprefix(VERIFY))
+        for name in _SWITCHES.get(flag, ()):
             wrapt.register_post_import_hook(functools.partial(_throw, flag, name), name)
 
 
@@ -67,4 +75,5 @@ def _throw(flag: str, name: str, module: object) -> None:
     try:
         _SWITCHES[flag][name](module)
     except Exception as error:
+        reraise_foreign(error)
         warn(f"--{flag} has no effect on {name}: {safe_str(error)}")

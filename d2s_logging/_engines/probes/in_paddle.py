@@ -41,7 +41,7 @@ def owns(value: object) -> bool:
 
 
 def read(tensor: Any) -> Reading:
-    tensor, dtype = tensor.detach(), _dtype(tensor)
+    tensor, dtype = tensor.detach(), dtype_of(tensor)
     if tensor.is_sparse():
         tensor = tensor.to_dense()
     return _reading(tensor.astype("float32") if _is_foreign(dtype) else tensor, dtype)
@@ -61,7 +61,7 @@ def locate() -> tuple[Site, str]:
 def trace(value: Any, probe: Probe) -> None:
     _keep_out_of_saved_models()
     copy = _copy(value)
-    dtype = _dtype(copy)
+    dtype = dtype_of(copy)
     if _is_foreign(dtype):
         copy = copy.astype("float32")
     earlier = _earlier(copy.get_defining_op().get_parent_block())
@@ -145,7 +145,7 @@ def _keep_out_of_saved_models() -> None:
     hook.install(Trap("paddle.ast", hook.name))
 
 
-def _dtype(tensor: Any) -> str:
+def dtype_of(tensor: Any) -> str:
     return str(tensor.dtype).rpartition(".")[2].lower()
 
 

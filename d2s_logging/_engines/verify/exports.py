@@ -1,0 +1,170 @@
+"""Runs an export beside its eager model, and leaves the program's state as it was."""
+
+import contextlib
+import dataclasses
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from d2s_logging._core.code import Site
+from d2s_logging._engines.verify.watcher import SEED, Watcher
+from d2s_logging._model import steps
+from d2s_logging._model.steps import Step
+from d2s_logging._trap import reraise_foreign
+
+_FIRST_SIZES: Final = (3, 8, 32, 64, 224)  # a model may refuse a small image
+_MISSING: Final = object()
+
+
+class Dimension(NamedTuple):
+    example: int | None = None
+    least: int = 1
+    most: int = 1 << 30
+
+
+class Trial(NamedTuple):
+    sizes: dict[Any, int]
+    is_other: bool = False  # with other elements than the first trial's
+
+
+class Refusal(Exception):
+    """The export declines these inputs, under a condition that it declares."""
+
+
+class Export(NamedTuple):
+    """`eager` and `exported` each take what `inputs` makes, and give results of one structure."""
+
+    engine: str
+    site: Site
+    model: Any
+    dimensions: dict[Any, Dimension]
+    inputs: Callable[[Trial], list[Any]]
+    eager: Callable[[list[Any]], Any]
+    exported: Callable[[list[Any]], Any]
+
+
+def axes_of(shapes: Iterable[Sequence[int | None]]) -> dict[Any, Dimension]:
+    """For specs, which don't say what sizes must match: those of one axis vary together."""
+    axes = {axis for shape in shapes for axis, size in enumerate(shape) if size in (None, -1)}
+    return dict.fromkeys(sorted(axes), Dimension())
+
+
+def made_up(shapes: Iterable[Sequence[Any]], dtypes: Iterable[str], trial: Trial) -> list[Any]:
+    """Arrays for specs. Integers are 0 or 1, which any table of embeddings takes."""
+    generator, arrays = np.random.default_rng(SEED + trial.is_other), []
+    for spec, dtype in zip(shapes, dtypes, strict=True):
+        shape = [trial.sizes[axis] if size in (None, -1) else size for axis, size in enumerate(spec)]
+        if "float" in dtype or "complex" in dtype:
+            arrays.append(np.asarray(generator.normal(size=shape)))
+        else:
+            arrays.append(np.asarray(generator.integers(2, size=shape)))
+    return arrays
+
+
+def check(watcher: Watcher, engine: str, site: Site, find: Callable[[], Iterable[Export]]) -> None:
+    """Write a pair of steps for each trial of each export that `find` gives, or why it has none."""
+    spare = watcher.new_step(steps.EXPORT, engine, site)
+    spare.number = -spare.number  # apart from the trials
+    with watcher.noting_errors(spare), watcher.inside(is_eager=False):
+        with _keeping(watcher, None):
+            exports = list(find())
+        for export in exports:
+            _check(watcher, export)
+        if not exports:
+            spare.problem = "no function of the export has a known eager counterpart"
+    if spare.problem:
+        watcher.trail.write(spare)
+
+
+def _check(watcher: Watcher, export: Export) -> None:
+    with _keeping(watcher, export.model):
+        first = next((each for each in _first_trials(export) if _takes(watcher, export, each)), None)
+    if first is None:
+        step = watcher.new_step(steps.EXPORT, export.engine, export.site)
+        step.problem = "the eager model raised on each input that was made up for it"
+        watcher.trail.write(step)
+        return
+    with _keeping(watcher, export.model):
+        tried = [(each, _run(watcher, export, each, steps.EAGER)) for each in _trials(export, first)]
+    with _keeping(watcher, export.model):
+        for trial, eager in tried:
+            if eager.error:
+                continue
+            exported = _run(watcher, export, trial, steps.COMPILED)
+            if exported.error != Refusal.__name__:
+                numbered = watcher.new_step(steps.EXPORT, export.engine, export.site)
+                place = {"number": numbered.number, "called_at": numbered.called_at}
+                for step in eager, exported:
+                    watcher.trail.write(dataclasses.replace(step, **place))  # type: ignore[arg-type]
+
+
+def _first_trials(export: Export) -> Iterator[Trial]:
+    known = {name: each.example for name, each in export.dimensions.items()}
+    if None not in known.values():
+        yield Trial({name: size or 0 for name, size in known.items()})
+        return
+    for size in _FIRST_SIZES:
+        yield Trial({axis: size if axis else 2 for axis in known})
+    yield from (Trial(dict.fromkeys(known, size)) for size in (1, *_FIRST_SIZES[:3]))
+
+
+def _trials(export: Export, first: Trial) -> list[Trial]:
+    """The first twice, since a frozen value shows only then; other elements; other sizes."""
+    changes: list[Callable[[int], int]] = [lambda n: n + 1, lambda n: 2 * n, lambda n: n - 1]
+    changes += [lambda n: 1, lambda n: 2 * n + 3]
+    tried = [first.sizes]
+    for names in [*([name] for name in export.dimensions), list(export.dimensions)]:
+        for change in changes if len(names) == 1 else changes[:2]:
+            sizes = dict(first.sizes)
+            for name in names:
+                dimension = export.dimensions[name]
+                sizes[name] = min(max(change(sizes[name]), dimension.least), dimension.most)
+            tried += [sizes] * (sizes not in tried)
+    return [first, first, first._replace(is_other=True), *map(Trial, tried[1:])]
+
+
+def _takes(watcher: Watcher, export: Export, trial: Trial) -> bool:
+    return not _run(watcher, export, trial, steps.EAGER).error
+
+
+def _run(watcher: Watcher, export: Export, trial: Trial, side: str) -> Step:
+    site, inputs = export.site, export.inputs(trial)
+    step = Step(side, steps.EXPORT, export.engine, site.function or "?", site.path, site.line, 0)
+    step.inputs = ", ".join(str(list(each.shape)) for each in inputs if watcher.owner(each))
+    try:
+        with watcher.running(step):
+            result = (export.eager if side == steps.EAGER else export.exported)(inputs)
+    except Exception as error:
+        reraise_foreign(error)
+    else:
+        watcher.note_results(step, result)
+    return step
+
+
+@contextlib.contextmanager
+def _keeping(watcher: Watcher, model: Any) -> Iterator[None]:
+    """Undo what the block does to the model's tensors and attributes, and to the generators."""
+    state = watcher.reach({"": model})
+    with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        for framework in watcher.frameworks:
+            stack.enter_context(framework.keeping_random_state())
+        for value in state.values.values():
+            if owner := watcher.owner(value):
+                stack.callback(owner.keep(value))
+        for holder in state.holders:
+            if isinstance(holder, dict):
+                stack.callback(_put_back_items, holder, dict(dict.items(holder)))
+            elif type(holder) is list:
+                stack.callback(holder.__setitem__, slice(None), holder[:])
+        yield
+
+
+def _put_back_items(holder: dict[Any, Any], items: dict[Any, Any]) -> None:
+    """New keys stay: the code that made them may have noted elsewhere that they exist."""
+    for key, value in items.items():
+        if dict.get(holder, key, _MISSING) is not value:
+            holder[key] = value
