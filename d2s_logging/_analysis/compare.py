@@ -25,7 +25,7 @@ _TOLERANCES: Final = {
     ("float8",): Tolerance(2e-1, 1e-2),
     ("bfloat16",): Tolerance(3e-2, 1e-3),
     ("float16", "complex32"): Tolerance(5e-3, 1e-4),
-    ("int", "uint", "bool"): Tolerance(1e-12, 0.0),
+    ("int", "uint", "bool", "text"): Tolerance(1e-12, 0.0),
     ("",): Tolerance(1e-4, 1e-6),
 }
 
@@ -92,7 +92,7 @@ def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
             try:
                 rank, run = int(fields.get(Key.RANK, 0)), str(fields.get(Key.RUN))
                 order = int(fields.get(Key.PID, 0)), int(fields.get(Key.SEQUENCE, 0))
-                entry = order, str(fields[Key.PROBE_LABEL]), _probed(fields)
+                entry = order, str(fields[Key.PROBE_LABEL]), probed_of(fields)
                 runs.setdefault((rank, run), []).append(entry)
             except (KeyError, TypeError, ValueError, OverflowError):
                 unreadable += 1
@@ -126,7 +126,9 @@ def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
     return side
 
 
-def _probed(fields: Fields) -> Probed:
+def probed_of(fields: Fields) -> Probed:
+    """A record's figures. Raises if one is missing or of the wrong kind."""
+
     def optional(key: str, kind: Any) -> Any:
         return None if fields.get(key) is None else kind(fields[key])
 
@@ -159,7 +161,7 @@ def _number(value: Any) -> Any:
 
 def compare(a: Side, b: Side, rtol: float | None, atol: float | None) -> Comparison:
     """`a` gives the order. A tolerance that is None follows each pair's coarser dtype."""
-    pairs = {name: _pair(name, a[name], b[name], rtol, atol) for name in a if name in b}
+    pairs = {name: pair_of(name, a[name], b[name], rtol, atol) for name in a if name in b}
     if not pairs:
         raise LogError(f"The logs have no probes in common. A has {_stock(a)}; B has {_stock(b)}.")
     differing = [pair for pair in pairs.values() if pair.differs_in]
@@ -206,9 +208,9 @@ def _unjudged(name: Name, a: Probed | None, b: Probed | None) -> Pair:
     return Pair(name.label, name.occurrence, name.rank, a, b, [])
 
 
-def _pair(name: Name, a: Probed, b: Probed, rtol: float | None, atol: float | None) -> Pair:
+def pair_of(name: Name, a: Probed, b: Probed, rtol: float | None, atol: float | None) -> Pair:
     """If all elements are within `atol + rtol * |x|`, so is each figure, at its own scale."""
-    pair, usual = _unjudged(name, a, b), max(_tolerance(a.dtype), _tolerance(b.dtype))
+    pair, usual = _unjudged(name, a, b), max(tolerance_of(a.dtype), tolerance_of(b.dtype))
     pair.rtol = rtol = usual.rtol if rtol is None else rtol
     pair.atol = atol = usual.atol if atol is None else atol
     if a.shape != b.shape:
@@ -241,5 +243,6 @@ def _pair(name: Name, a: Probed, b: Probed, rtol: float | None, atol: float | No
     return pair
 
 
-def _tolerance(dtype: str) -> Tolerance:
+def tolerance_of(dtype: str) -> Tolerance:
+    """What rounding usually does to a result of this dtype."""
     return next(usual for starts, usual in _TOLERANCES.items() if dtype.startswith(starts))

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Final
 
 import click
@@ -20,33 +20,40 @@ from d2s_logging._core.terminal import wants_colour
 _ROWS: Final = ("shape", "dtype", "min", "max", "mean", "l2_norm", "nan_count", "inf_count", "head")
 _MOVES: Final = {"head", "fingerprint"}  # the figures that depend on the elements' order
 
-_Line = tuple[str, str]  # text and style
+Line = tuple[str, str]  # text and style
 
 
-def _tolerance(context: click.Context, option: click.Parameter, value: float | None) -> Any:
+def _checked(context: click.Context, option: click.Parameter, value: float | None) -> Any:
     if value is not None and not 0 <= value < math.inf:
         raise click.BadParameter(f"it must be a finite number, 0 or more, not {value}.")
     return value
 
 
+def comparing(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that `compare` and `verify` share."""
+    helps = {
+        "--atol": "Absolute tolerance. The default is 1e-6, and follows the dtype in the same way.",
+        "--rtol": "Relative tolerance. The default is 1e-4, wider for half precision and none for "
+        "integers.",
+    }
+    click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")(command)
+    for flag, text in helps.items():
+        name = flag[2].upper()
+        click.option(flag, type=float, metavar=name, callback=_checked, help=text)(command)
+    return command
+
+
+def echo(lines: Iterable[Line]) -> None:
+    """Print styled lines, whatever they hold and whatever the terminal's encoding."""
+    colour = wants_colour(sys.stdout)
+    text = "\n".join(say(line, style, colour) for line, style in lines)
+    click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
+
+
 @click.command()
 @click.argument("log_a")
 @click.argument("log_b")
-@click.option(
-    "--rtol",
-    type=float,
-    metavar="R",
-    callback=_tolerance,
-    help="Relative tolerance. The default is 1e-4, wider for half precision and none for integers.",
-)
-@click.option(
-    "--atol",
-    type=float,
-    metavar="A",
-    callback=_tolerance,
-    help="Absolute tolerance. The default is 1e-6, and follows the dtype in the same way.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")
+@comparing
 def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_json: bool) -> None:
     """Name the first probe whose tensor differs between two logs.
 
@@ -69,14 +76,12 @@ def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_j
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), indent=2))
     else:
-        colour, ranked = wants_colour(sys.stdout), any(name.rank for name in sides[0])
-        lines = [(f"A: {log_a}", "dim"), (f"B: {log_b}", "dim"), *_lines(result, ranked)]
-        text = "\n".join(say(line, style, colour) for line, style in lines)
-        click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
+        ranked = any(name.rank for name in sides[0])
+        echo([(f"A: {log_a}", "dim"), (f"B: {log_b}", "dim"), *_lines(result, ranked)])
     sys.exit(1 if result.differing else 0)
 
 
-def _lines(result: Comparison, ranked: bool) -> Iterator[_Line]:
+def _lines(result: Comparison, ranked: bool) -> Iterator[Line]:
     def named(pair: Pair) -> str:
         parts = [f"rank {pair.rank}"] * ranked
         parts += [f"occurrence {pair.occurrence}"] * (pair.occurrence > 1)
@@ -85,7 +90,7 @@ def _lines(result: Comparison, ranked: bool) -> Iterator[_Line]:
     common = f"{counted(result.compared, 'probe')} in common"
     if first := result.first_difference:
         yield f"First difference: {named(first)}", "red"
-        yield from _table(first)
+        yield from table(first)
         last = result.last_agreement
         yield f"Last agreement: {named(last) if last else 'none, so check the inputs'}", "green"
         yield f"Differing: {result.differing:,} of {common}", ""
@@ -103,9 +108,12 @@ def _lines(result: Comparison, ranked: bool) -> Iterator[_Line]:
     yield from ((note, "yellow") for note in result.notes)
 
 
-def _table(pair: Pair) -> Iterator[_Line]:
+def table(pair: Pair, titles: tuple[str, str] = ("A", "B")) -> Iterator[Line]:
+    """The figures of both sides, with a mark at those that differ."""
     sides = [side for side in (pair.a, pair.b) if side]
-    rows = [("", "A", "B"), ("at", *(place(side.file, side.line) or "-" for side in sides))]
+    rows: list[tuple[str, ...]] = [("", *titles)]
+    if any(side.file for side in sides):
+        rows.append(("at", *(place(side.file, side.line) or "-" for side in sides)))
     rows += [(name, *(_shown(getattr(side, name)) for side in sides)) for name in _ROWS]
     width = max(len(row[1]) for row in rows)
     for name, a, b in rows:
