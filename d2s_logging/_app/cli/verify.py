@@ -18,8 +18,8 @@ from d2s_logging._analysis.findings import Finding
 from d2s_logging._analysis.phrases import counted, duration
 from d2s_logging._analysis.reader import LogError, Reader
 from d2s_logging._analysis.verify import judge, read_trails
-from d2s_logging._app import commands, launch
-from d2s_logging._app.cli import verify_text
+from d2s_logging._app import launch
+from d2s_logging._app.cli import commands, verify_text
 from d2s_logging._app.cli.compare import comparing, echo
 from d2s_logging._app.cli.verify_text import Result
 from d2s_logging._core.runtime import runtime
