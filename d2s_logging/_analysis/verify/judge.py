@@ -97,7 +97,9 @@ class _Judge:
         subject.gradients += len(eager.results) * (step.kind == steps.GRADIENT)
         subject.trials += [step.inputs] * (step.kind == steps.EXPORT)
         subject.values += len(eager.results) + len(eager.changed)
-        origins = (call[EAGER], call[COMPILED]) if step.kind == steps.GRADIENT else (eager, compiled)
+        origins = (
+            (call[EAGER], call[COMPILED]) if step.kind == steps.GRADIENT else (eager, compiled)
+        )
         found = self._mismatches(eager, compiled, *origins)
         worst = max(found, key=lambda mismatch: mismatch.gap, default=None)
         if worst is None:
@@ -117,7 +119,7 @@ class _Judge:
             if verdict.kind == step.kind:
                 verdict.count += 1
                 return verdict
-        place = step.function, step.kind, max(step.number, 0), identity.rank, *step.called_at
+        place = step.function, step.kind, step.number, identity.rank, *step.called_at
         verdicts.append(Verdict(*place, step.inputs or None, *mismatch[1:]))
         return verdicts[-1]
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Final
 
@@ -82,6 +83,17 @@ def _run(command: list[str], side: str, folder: Path) -> int:
     title = f"d2s verify: the {side} run ({1 if side == EAGER else 2} of 2)"
     click.echo(f"{title} starts", err=True)
     started = time.monotonic()
+
+    def tell(state: str) -> None:
+        elapsed = duration((time.monotonic() - started) * 1000)
+        click.echo(f"{title} {state}: {counted(_steps(folder), 'step')}, {elapsed}", err=True)
+
+    status = _execute(command, environment, lambda: tell("is running"))
+    tell("has ended")
+    return status
+
+
+def _execute(command: list[str], environment: dict[str, str], tell: Callable[[], None]) -> int:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # a file can be read again, though a pipe can't
             stack.callback(os.lseek, 0, os.lseek(0, 0, os.SEEK_CUR), os.SEEK_SET)
@@ -89,13 +101,11 @@ def _run(command: list[str], side: str, folder: Path) -> int:
             child = stack.enter_context(subprocess.Popen(command, env=environment, stdout=2))
         except OSError as error:
             raise click.UsageError(f"can't run {command[0]!r}: {error.strerror}") from None
-        while child.returncode is None:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(_PROGRESS_SECONDS)
-            state = "is running" if child.returncode is None else "has ended"
-            elapsed = duration((time.monotonic() - started) * 1000)
-            click.echo(f"{title} {state}: {counted(_steps(folder), 'step')}, {elapsed}", err=True)
-    return child.returncode
+        while True:
+            try:
+                return child.wait(_PROGRESS_SECONDS)
+            except subprocess.TimeoutExpired:
+                tell()
 
 
 def _steps(folder: Path) -> int:
@@ -116,7 +126,7 @@ def _logged(log: Path) -> tuple[list[Finding], int | None]:
     frozen = [item for item in frozen if item.reason != Reason.SPEC_IGNORED]
     frozen.sort(key=lambda item: item.reason == Reason.SIDE_EFFECT_ONCE)
     is_known = runs and all(run.complete and (run.verbosity or 0) > 0 for run in runs)
-    return frozen, sum(run.counts.graphs or 0 for run in runs) if is_known else None
+    return frozen, sum(run.counts["graphs"] or 0 for run in runs) if is_known else None
 
 
 def _print(result: Result, as_json: bool) -> None:

@@ -55,7 +55,11 @@ def conclude(
     elif not any(subject.values for subject in subjects):
         outcome = 2, "nothing_compared", _NOTHING
     elif any(item.reason == Reason.SHAPE_FROZEN for item in frozen):
-        outcome = 2, "cant_tell", "Can't tell: a model was called at a size that it wasn't made for."
+        outcome = (
+            2,
+            "cant_tell",
+            "Can't tell: a model was called at a size that it wasn't made for.",
+        )
     else:
         values = counted(sum(subject.values for subject in subjects), "value")
         outcome = 0, "same", f"No difference in {values}."
@@ -76,7 +80,10 @@ def redact(result: Result, policy: Policy) -> None:
 
     for subject in result.compared:
         for verdict in *subject.differences, *subject.cant_tell:
-            verdict.value, verdict.why = verdict.value and cleaned(verdict.value), cleaned(verdict.why)
+            verdict.value, verdict.why = (
+                verdict.value and cleaned(verdict.value),
+                cleaned(verdict.why),
+            )
             if verdict.figures and (is_strict or "text" in _dtypes(verdict)):
                 verdict.figures = None
             elif verdict.figures:

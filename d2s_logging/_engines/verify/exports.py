@@ -14,7 +14,8 @@ from d2s_logging._model import steps
 from d2s_logging._model.steps import Step
 from d2s_logging._trap import reraise_foreign
 
-_FIRST_SIZES: Final = (3, 8, 32, 64, 224)  # a model may refuse a small image
+# Paddle doesn't refuse an image that is too small for its kernels, so those don't come first.
+_FIRST_SIZES: Final = {False: (8, 32, 4, 128), True: (32, 64, 224, 8, 4)}  # by whether an image
 _MISSING: Final = object()
 
 
@@ -48,14 +49,16 @@ class Export(NamedTuple):
 def axes_of(shapes: Iterable[Sequence[int | None]]) -> dict[Any, Dimension]:
     """For specs, which don't say what sizes must match: those of one axis vary together."""
     axes = {axis for shape in shapes for axis, size in enumerate(shape) if size in (None, -1)}
-    return dict.fromkeys(sorted(axes), Dimension())
+    return {axis: Dimension(least=4 if axis else 1) for axis in sorted(axes)}
 
 
 def made_up(shapes: Iterable[Sequence[Any]], dtypes: Iterable[str], trial: Trial) -> list[Any]:
     """Arrays for specs. Integers are 0 or 1, which any table of embeddings takes."""
     generator, arrays = np.random.default_rng(SEED + trial.is_other), []
     for spec, dtype in zip(shapes, dtypes, strict=True):
-        shape = [trial.sizes[axis] if size in (None, -1) else size for axis, size in enumerate(spec)]
+        shape = [
+            trial.sizes[axis] if size in (None, -1) else size for axis, size in enumerate(spec)
+        ]
         if "float" in dtype or "complex" in dtype:
             arrays.append(np.asarray(generator.normal(size=shape)))
         else:
@@ -65,8 +68,7 @@ def made_up(shapes: Iterable[Sequence[Any]], dtypes: Iterable[str], trial: Trial
 
 def check(watcher: Watcher, engine: str, site: Site, find: Callable[[], Iterable[Export]]) -> None:
     """Write a pair of steps for each trial of each export that `find` gives, or why it has none."""
-    spare = watcher.new_step(steps.EXPORT, engine, site)
-    spare.number = -spare.number  # apart from the trials
+    spare = watcher.new_step(steps.EXPORT, engine, site, is_counted=False)
     with watcher.noting_errors(spare), watcher.inside(is_eager=False):
         with _keeping(watcher, None):
             exports = list(find())
@@ -80,14 +82,18 @@ def check(watcher: Watcher, engine: str, site: Site, find: Callable[[], Iterable
 
 def _check(watcher: Watcher, export: Export) -> None:
     with _keeping(watcher, export.model):
-        first = next((each for each in _first_trials(export) if _takes(watcher, export, each)), None)
+        first = next(
+            (each for each in _first_trials(export) if _takes(watcher, export, each)), None
+        )
     if first is None:
-        step = watcher.new_step(steps.EXPORT, export.engine, export.site)
+        step = watcher.new_step(steps.EXPORT, export.engine, export.site, is_counted=False)
         step.problem = "the eager model raised on each input that was made up for it"
         watcher.trail.write(step)
         return
     with _keeping(watcher, export.model):
-        tried = [(each, _run(watcher, export, each, steps.EAGER)) for each in _trials(export, first)]
+        tried = [
+            (each, _run(watcher, export, each, steps.EAGER)) for each in _trials(export, first)
+        ]
     with _keeping(watcher, export.model):
         for trial, eager in tried:
             if eager.error:
@@ -105,9 +111,9 @@ def _first_trials(export: Export) -> Iterator[Trial]:
     if None not in known.values():
         yield Trial({name: size or 0 for name, size in known.items()})
         return
-    for size in _FIRST_SIZES:
+    for size in _FIRST_SIZES[3 in known or 2 in known]:
         yield Trial({axis: size if axis else 2 for axis in known})
-    yield from (Trial(dict.fromkeys(known, size)) for size in (1, *_FIRST_SIZES[:3]))
+    yield from (Trial(dict.fromkeys(known, size)) for size in (8, 1, 32))
 
 
 def _trials(export: Export, first: Trial) -> list[Trial]:

@@ -80,7 +80,7 @@ class Framework(Base):
         return not tensor.stop_gradient
 
     def is_autocasting(self) -> bool:
-        return bool(paddle.base.core._get_amp_level() != paddle.base.core.AmpLevel.O0)
+        return bool(paddle.base.core._get_amp_attrs()._amp_level != paddle.base.core.AmpLevel.O0)
 
     def _calling(self, original: Callable[..., Any]) -> Callable[..., Any]:
         watcher, thread = self._watcher, self._watcher.thread
@@ -107,7 +107,7 @@ class Framework(Base):
     def _note_specs(self, static: Any, args: Any, kwargs: Any) -> None:
         """`jit.save` with no spec takes the last call's, which an eager call doesn't leave."""
         spec = static._function_spec
-        specs = spec.args_to_input_spec(*spec.unified_args_and_kwargs(args, kwargs))
+        specs = spec.args_to_input_spec(*spec.unified_args_and_kwargs(args, dict(kwargs)))
         if isinstance(static, ASTStaticFunction):
             self._last_specs[static] = specs
         else:

@@ -25,6 +25,7 @@ from d2s_logging._engines.verify.exports import Export, Trial
 from d2s_logging._engines.verify.framework import Base
 from d2s_logging._engines.verify.watcher import Call, Watcher
 from d2s_logging._model.steps import COMPILED
+from d2s_logging._trap import suppress
 
 _ENGINE: Final = "autograph"
 _FUNCTIONS: Final = "tensorflow.python.eager.polymorphic_function"
@@ -92,6 +93,10 @@ class Framework(Base):
             function = self._makers.get(called, called)
             if not (tf.executing_eagerly() and _is_users(function)):
                 return run()
+            if called is not function:
+                if (bound := _with_constants(called, function, args, kwargs)) is None:
+                    return run()
+                args, kwargs = bound.args, bound.kwargs
             if thread.is_eager:
                 return self._eagerly(function, called, args, kwargs)
             if thread.is_inside or tf.config.functions_run_eagerly():
@@ -105,21 +110,16 @@ class Framework(Base):
 
     def _eagerly(self, function: Any, called: Any, args: Any, kwargs: Any) -> Any:
         """As `--eager` does, but for one call, and with a graph's conversions to tensors."""
-        if called is function:
-            bound = function_type_utils.canonicalize_function_inputs(
-                args, kwargs, function._function_type, function._default_values, function._is_pure
-            )
-        else:
-            bound = function_type_utils.bind_function_inputs(
-                args, kwargs, called.function_type, called.function_type.get_default_values()
-            )
+        bound = function_type_utils.canonicalize_function_inputs(
+            args, kwargs, function._function_type, function._default_values, function._is_pure
+        )
         args, kwargs = _tensors((bound.args, bound.kwargs), np.ndarray | np.generic)
         if called is function and not function.input_signature:
             specs = tf.nest.map_structure(_spec, (args, kwargs))
             key = repr([_key(each) for each in tf.nest.flatten(specs)])
             self._untraced.setdefault(function, {})[key] = specs
         with self._counting_draws():
-            result = function._python_function(*args, **kwargs)
+            result = _written(function)(*args, **kwargs)
         return _tensors(result, np.ndarray | np.generic | int | float | str | tf.Variable)
 
     @contextlib.contextmanager
@@ -158,7 +158,9 @@ class Framework(Base):
         watcher = self._watcher
 
         @functools.wraps(original)
-        def save(obj: Any, export_dir: Any, signatures: Any = None, *rest: Any, **named: Any) -> Any:
+        def save(
+            obj: Any, export_dir: Any, signatures: Any = None, *rest: Any, **named: Any
+        ) -> Any:
             with watcher.inside(is_eager=False):
                 self._trace_for_saving(obj)
                 result = original(obj, export_dir, signatures, *rest, **named)
@@ -182,7 +184,7 @@ class Framework(Base):
             restored = getattr(loaded, name, None)
             for concrete in getattr(restored, "concrete_functions", ()):
                 done.append(function)
-                yield _export(function, concrete.structured_input_signature, restored)
+                yield _export(function, concrete.structured_input_signature, loaded, name)
         if signatures is not None and not isinstance(signatures, Mapping):
             signatures = {tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signatures}
         for key, given in (signatures or {}).items():
@@ -190,7 +192,7 @@ class Framework(Base):
             if _is_users(function) and not any(function is each for each in done):
                 concrete = given.get_concrete_function() if given is function else given
                 specs = concrete.structured_input_signature
-                yield _export(function, specs, loaded.signatures[key], concrete._arg_keywords)
+                yield _export(function, specs, loaded, key, concrete._arg_keywords)
 
 
 def _is_users(function: Any) -> bool:
@@ -204,17 +206,32 @@ def _is_users(function: Any) -> bool:
 def _written(function: Any) -> Any:
     """The Python function, or the method, which TensorFlow binds to a weak stand-in."""
     written = function._python_function
-    inner = getattr(written, "__wrapped__", None)
-    if inspect.ismethod(inner) and hasattr(inner.__self__, "weakrefself_target__"):
-        return MethodType(inner.__func__, inner.__self__.target)
+    inner: Any = getattr(written, "__original_wrapped__", None)
+    if hasattr(stand_in := getattr(inner, "__self__", None), "weakrefself_target__"):
+        return MethodType(inner.__func__, stand_in.target)  # type: ignore[union-attr]
     return written
+
+
+def _with_constants(concrete: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    """A concrete function's arguments, with those that it holds. None if they are given flat."""
+    traced_args, traced_kwargs = concrete.structured_input_signature
+    with suppress(TypeError):
+        bound = function._function_type.bind(*traced_args, **traced_kwargs)
+        given = function._function_type.bind_partial(*args, **kwargs).arguments
+        bound.arguments.update(given)
+        is_spec = [isinstance(each, tf.TypeSpec) for each in tf.nest.flatten(bound.arguments)]
+        if not any(is_spec) and all(map(tf.is_tensor, tf.nest.flatten(given))):
+            return bound
+    return None
 
 
 def _functions(model: Any) -> dict[str, Any]:
     kind = tf.types.experimental.PolymorphicFunction
     if isinstance(model, kind):
         return {"__call__": model}
-    names = [name for name in dir(model) if isinstance(inspect.getattr_static(model, name, 0), kind)]
+    names = [
+        name for name in dir(model) if isinstance(inspect.getattr_static(model, name, 0), kind)
+    ]
     return {name: getattr(model, name) for name in names}
 
 
@@ -239,7 +256,7 @@ def _dense(gradient: Any, source: Any) -> Any:
     return tf.zeros_like(source) if gradient is None else tf.convert_to_tensor(gradient)
 
 
-def _export(function: Any, signature: Any, restored: Any, keywords: Any = None) -> Export:
+def _export(function: Any, signature: Any, loaded: Any, name: str, keywords: Any = None) -> Export:
     """`keywords` are those of a serving signature, which takes flat inputs and gives a dict."""
     flat = tf.nest.flatten(signature)
     specs = [each for each in flat if isinstance(each, tf.TensorSpec)]
@@ -269,8 +286,9 @@ def _export(function: Any, signature: Any, restored: Any, keywords: Any = None) 
 
     def exported(tensors: list[Any]) -> Any:
         if keywords is None:
-            return run(restored, tensors)
-        return restored(**dict(zip(map(tf.compat.as_str, keywords), tensors, strict=True)))
+            return run(getattr(loaded, name), tensors)
+        named = zip(map(tf.compat.as_str, keywords), tensors, strict=True)
+        return loaded.signatures[name](**dict(named))
 
     written = _written(function)
     axes = exports.axes_of(shapes)

@@ -97,7 +97,7 @@ class Framework(Base):
             return watcher.call(call, functools.partial(_eagerly, run), run)
 
         vars(watched)["_torchdynamo_wrapper_id"] = id(watched)
-        frames.skip_code(watched.__code__)
+        frames.skip_code(watched.__code__)  # type: ignore[attr-defined]
         return watched
 
     def _exporting(self, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -154,7 +154,10 @@ def _exports(model: Any, program: Any) -> Iterator[Export]:
     for size in (size for value in traced for size in getattr(value, "shape", ())):
         for symbol in size.node.expr.free_symbols if isinstance(size, torch.SymInt) else ():
             if (bounds := program.range_constraints.get(symbol)) is not None:
-                example = int(size.node.shape_env.size_hint(symbol))
+                sizes = size.node.shape_env
+                example = int(
+                    (getattr(sizes, "backed_var_to_val", None) or sizes.var_to_val)[symbol]
+                )
                 most = int(min(bounds.upper, Dimension().most))
                 dimensions[symbol] = Dimension(example, max(int(bounds.lower), 1), most)
 

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-
 from d2s_logging._core import launchers
 from d2s_logging._engines.probes.figures import figures
 from d2s_logging._engines.probes.record import Reading
-from d2s_logging._model.fields import Fields
+from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.steps import FOLDER_VARIABLE, Step
 
 
@@ -44,7 +43,8 @@ class Trail:
         """The files' names sort by rank, then by the time of their first step."""
         if self._pid != os.getpid():
             self._pid = os.getpid()
-            self._name = f"{launchers.rank() or 0}-{time.time_ns()}-{self._pid}.steps"
+            rank = launchers.given_fields().get(Key.RANK, 0)
+            self._name = f"{rank}-{time.time_ns()}-{self._pid}.steps"
         step.figures, self._unwritten = self._unwritten, {}
         with (self._folder / self._name).open("ab") as file:
             file.write(f"{json.dumps(vars(step))}\n".encode())

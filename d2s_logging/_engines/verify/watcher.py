@@ -101,12 +101,12 @@ class Watcher:
             if step:
                 step.problem = problem
             else:
-                step = self.new_step(steps.CALL, "", Site("the program"))
+                step = self.new_step(steps.CALL, "", Site("the program"), is_counted=False)
                 self.trail.write(dataclasses.replace(step, problem=problem))
 
-    def new_step(self, kind: str, engine: str, site: Site) -> Step:
-        """The next step of this kind for a function."""
-        self._counts[key := (kind, engine, *site[:3])] += 1
+    def new_step(self, kind: str, engine: str, site: Site, is_counted: bool = True) -> Step:
+        """The next step of this kind for a function. One that isn't counted has the number 0."""
+        self._counts[key := (kind, engine, *site[:3], is_counted)] += is_counted
         name, here = site.function or "?", caller()
         number, called_at = self._counts[key], (here.path, here.line)
         return Step(self.side, kind, engine, name, site.path, site.line, number, called_at)

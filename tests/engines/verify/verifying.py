@@ -1,0 +1,47 @@
+"""Runs `d2s verify` with its two runs in forks that have their engine imported."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from unittest import mock
+
+import forks
+import pytest
+from click.testing import CliRunner
+
+from d2s_logging._app.cli import main
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def verify(*words, status):
+    """The command's standard output. A failure shows the program's own too."""
+    printed = []
+
+    def execute(command, environment, tell):
+        with mock.patch("forks._launched", return_value=(command[1:], environment)):
+            done = forks.forked(status=None)
+        printed.append(done.stdout + done.stderr[-5000:])
+        return done.returncode
+
+    with mock.patch("d2s_logging._app.cli.verify._execute", execute):
+        result = CliRunner().invoke(main, ["verify", *map(str, words)], catch_exceptions=False)
+    sys.stderr.write("\n".join(printed))
+    if status not in (None, result.exit_code):
+        pytest.fail(re.sub(r"\s+", " ", result.stdout), pytrace=False)
+    return result.stdout
+
+
+def answer(*words, status):
+    return json.loads(verify("--json", *words, status=status))
+
+
+def outcomes(result):
+    """For each function: `same`, or its first verdict, as `differs in call 2`."""
+    found = {}
+    for subject in result["compared"]:
+        verdicts = [f"differs in {v['kind']} {v['number']}" for v in subject["differences"]]
+        verdicts += [f"can't tell in {v['kind']} {v['number']}" for v in subject["cant_tell"]]
+        found[subject["function"]] = verdicts[0] if verdicts else "same"
+    return found
