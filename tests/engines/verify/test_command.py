@@ -57,7 +57,11 @@ def test_a_crash_of_the_compiled_run_is_no_difference():
     source = """
         import paddle
 
-        paddle.jit.to_static(lambda x: x.numpy(), full_graph=True)(paddle.ones([1]))
+        @paddle.jit.to_static(full_graph=True)
+        def step(x):
+            return x.numpy()
+
+        step(paddle.ones([1]))
     """
     result = answer(save(source), status=2)
     assert (result["verdict"], result["crashed"]) == ("crashed", {"compiled": 1})
@@ -80,8 +84,11 @@ def test_inputs_that_no_seed_fixes_give_no_difference():
         import os
         import paddle
 
-        x = paddle.to_tensor([float(byte) for byte in os.urandom(16)])
-        paddle.jit.to_static(lambda x: x + 1, full_graph=True)(x)
+        @paddle.jit.to_static(full_graph=True)
+        def step(x):
+            return x + 1
+
+        step(paddle.to_tensor([float(byte) for byte in os.urandom(16)]))
     """
     assert "output: x already differed between the runs" in verify(save(source), status=2)
 
