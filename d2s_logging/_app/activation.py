@@ -158,6 +158,7 @@ def _open(spec: SinkSpec) -> Route:
 
 def _main_thread_done() -> None:
     """The application's own pipeline may close before our exit handler runs."""
+    runtime.conclude()
     with runtime.lock:
         runtime.repeats.flush()
         runtime.finish_run(
@@ -167,6 +168,7 @@ def _main_thread_done() -> None:
 
 def _at_exit() -> None:
     """The settings and the sinks stay, since a later exit handler may still log."""
+    runtime.conclude()
     with runtime.lock:
         runtime.finish_run()
         runtime.flush()

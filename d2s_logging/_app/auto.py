@@ -4,10 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from d2s_logging._app import activation, launch
+from d2s_logging._app import activation, config_file, launch
 from d2s_logging._core.notices import warn
 from d2s_logging._core.runtime import runtime
 from d2s_logging._core.settings import parse
+from d2s_logging._core.sink_specs import base_folder
 from d2s_logging._engines import switches
 from d2s_logging._trap import reraise_foreign
 
@@ -16,15 +17,22 @@ def _start() -> None:
     flags, settings = launch.flags(), runtime.settings
     # A child elsewhere, and a program that has moved since it started, write to the same files.
     started_in = getattr(sys.modules.get("_d2s_logging_startup"), "folder", None)
-    folder, here = flags.get("folder", started_in), Path.cwd()
+    folder = flags.get("folder", started_in)
     if flags:
         settings.update(settings.defaults, {"verbosity": 1, "verdict": True})
+    # A config file's handlers know only the working directory. The program hasn't begun then.
+    here = Path.cwd() if folder and os.environ.get(config_file.VARIABLE) else None
+    token = base_folder.set(folder)
     try:
-        os.chdir(folder or here)
+        if here:
+            os.chdir(folder)
         activation.activate(settings.cli, parse(flags.get("settings", {})))
     finally:
-        os.chdir(here)
-        switches.throw(flags.get("switches", ()))  # after the adapters' hooks, which malt's replace
+        base_folder.reset(token)
+        if here:
+            os.chdir(here)
+        # After the adapters' hooks, which malt's switch replaces.
+        switches.throw(flags.get("switches", ()))
 
 
 try:

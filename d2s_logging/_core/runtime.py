@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, Protocol
 
 from d2s_logging._core import process, streams
@@ -42,6 +42,7 @@ class Runtime:
         self.originals = Originals()
         self.active = False  # whether adapters and probes report
         self.adapters: dict[str, Attached] = {}  # by the module whose import started each
+        self.conclusions: list[Callable[[], None]] = []  # what adapters report only at the end
         self.awaited: set[str] = set()  # modules with an import hook, which can't be taken back
         self.open_routes: dict[SinkSpec, Route] = {}
         self.listeners: list[Route] = []  # routes that no setting names, such as a test's
@@ -78,6 +79,11 @@ class Runtime:
                 self._started.update(new)
                 self.emitter.emit(Event.RUN_STARTED, process.description(), routes=new)
 
+    def conclude(self) -> None:
+        """Let the adapters report what only the end of a run, or of a test, can tell."""
+        for conclude in list(self.conclusions):
+            conclude()
+
     def finish_run(self, routes: Sequence[Route] | None = None) -> None:
         """Log `d2s.run.finished` to those of these routes, or of all, that had the start."""
         routes = self.emitter.routes if routes is None else routes
@@ -105,6 +111,7 @@ class Runtime:
 
     def close(self) -> None:
         """Detach from the engines, close the sinks, and forget all that was set or learnt."""
+        self.conclude()
         self.active = False
         while self.adapters:
             self.adapters.popitem()[1].close()

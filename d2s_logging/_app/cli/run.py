@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from d2s_logging._app import launch
+from d2s_logging._app import config_file, launch
 from d2s_logging._app.cli import commands
 from d2s_logging._core.settings import SETTINGS
 from d2s_logging._core.sink_specs import SinkSpec, split_flags
@@ -88,10 +88,12 @@ def run(
     command = commands.resolve(program, module)
     debugger = [] if symbol is None else _gdb(symbol.strip())
     switches = ["eager"] * eager + ["serial"] * (serial or bool(debugger))
+    if name := config or os.environ.get(config_file.VARIABLE):
+        config_file.empty_logs(name)  # once, however many Pythons the command starts
     is_parent = bool(debugger) or not commands.EXEC_REPLACES
     environment = launch.environment(settings, switches, is_parent)
     if config:
-        environment["D2S_CONFIG"] = config
+        environment[config_file.VARIABLE] = config
     specs = parsed.get("sinks", (SinkSpec("stderr"),))
     if parsed.get("verbosity", 0) >= 0 and any(spec.is_console for spec in specs):
         environment[launch.IDLE_VARIABLE] = str(os.getpid())

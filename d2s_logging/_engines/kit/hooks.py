@@ -166,6 +166,23 @@ def replace(target: str, make: Callable[[Any], Any], shows: str | None = None) -
     return _patch(target, lambda original, trap, live: make(original), shows)
 
 
+def at_end(name: str, conclude: Callable[[], None], shows: str | None = None) -> Hook:
+    """Call `conclude` before the run's last records, for what only the end can tell.
+
+    It can be called more than once.
+    """
+
+    def install(trap: Trap) -> Callable[[], None]:
+        def trapped() -> None:
+            with trap:
+                conclude()
+
+        runtime.conclusions.append(trapped)
+        return lambda: runtime.conclusions.remove(trapped)
+
+    return Hook(name, install, shows)
+
+
 def leave_out_this_frame(error: BaseException) -> None:
     """Take a wrapper of ours out of a traceback, before it raises again: engines print those."""
     trace = error.__traceback__
