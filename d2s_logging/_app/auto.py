@@ -24,7 +24,7 @@ def _start() -> None:
     here = Path.cwd() if folder and os.environ.get(config_file.VARIABLE) else None
     token = base_folder.set(folder)
     try:
-        if here:
+        if here and folder:
             os.chdir(folder)
         activation.activate(settings.cli, parse(flags.get("settings", {})))
     finally:

@@ -55,7 +55,8 @@ def test_the_programs_signal_handlers_and_random_state_are_left_alone():
 @pytest.mark.parametrize(
     ("flags", "variables", "count"),
     [
-        ([], {}, 1),
+        ([], {}, 0),  # it is no finding
+        (["--sink", "stderr"], {}, 1),
         ([], {"TRANSLATOR_VERBOSITY": "2"}, 2),
         (["-v0"], {"TRANSLATOR_VERBOSITY": "2"}, 0),
     ],

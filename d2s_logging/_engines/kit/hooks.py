@@ -148,7 +148,11 @@ def after(target: str, listener: Callable[..., None], shows: str | None = None) 
     def wrap(original: Callable[..., Any], trap: Trap, live: list[bool]) -> Callable[..., Any]:
         @functools.wraps(original)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                leave_out_this_frame(error)
+                raise
             if result and live:
                 try:
                     listener(result, *args, **kwargs)
