@@ -1,38 +1,54 @@
-"""Paddle's `to_static` in its default mode: SOT, which translates bytecode frame by frame."""
+"""Paddle's `to_static` in its default mode: SOT, which translates bytecode frame by frame.
 
+Paddle reads the whole Python stack for each operator that it makes. So the hooks wrap functions
+that have returned by then, where there is such a one.
+"""
+
+from functools import partial
 from typing import Final
 
+from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.hooks import Hook, observe, replace
-from d2s_logging._engines.paddle_sot import (
-    cache,
-    callees,
-    calls,
-    exempt,
-    frames,
-    graphs,
-    lines,
-    state,
-)
+from d2s_logging._engines.paddle_sot import cache, callees, exempt, frames, graphs, lines, state
+from d2s_logging._engines.paddle_sot.calls import RUN_GRAPH, TRANSLATE, Calls
+from d2s_logging._model.events import Event
 
 _EXECUTOR: Final = "paddle.jit.sot.opcode_translator.executor"
 _SIMULATOR: Final = f"{_EXECUTOR}.opcode_executor:OpcodeExecutor"
+_STATIC_FUNCTION: Final = "paddle.jit.dy2static.program_translator:SymbolicStaticFunction"
+_OWN_CODE: Final = "which frames are this package's own"
 
 
 def hooks(trigger: str) -> list[Hook]:
-    state.forget()
+    """This adapter's hooks, with a new history."""
+    history, lookups = state.History(), cache.Lookups()
+    calls = Calls(history, lookups)
+    translate = partial(frames.translate, history, lookups)
     return [
-        Hook("paddle.framework.core:eval_frame_skip_file_prefix", exempt.skip_our_files),
-        observe(f"{cache.CLASS}.translate", frames.translate),
-        replace(f"{cache.CLASS}.translate", exempt.skipping_our_callees),
-        cache.hook(),
-        observe(f"{_SIMULATOR}.transform", frames.simulate),
-        observe(f"{_SIMULATOR}.check_code_simulatable", frames.simulate),
-        observe(f"{_SIMULATOR}._break_graph_when_if", frames.break_at_branch),
-        observe(f"{_SIMULATOR}._break_graph_when_call", frames.break_at_call),
-        observe(f"{_EXECUTOR}.opcode_executor:need_fallback", graphs.keep_or_discard),
-        observe(f"{_EXECUTOR}.pycode_generator:PyCodeGen.gen_pycode", lines.generate),
-        observe(f"{_EXECUTOR}.variables.base:VariableBase.__init__", state.note_variable),
-        observe(f"{_EXECUTOR}.variables.callable:CallableVariable.__call__", callees.call),
-        replace(calls.RUN_GRAPH, calls.watching_graphs),
-        replace(calls.TRANSLATE, calls.watching_calls),
+        Hook("paddle.framework.core:eval_frame_skip_file_prefix", exempt.skip_our_files, _OWN_CODE),
+        observe(f"{cache.CLASS}.translate", translate, shows="conversions and their findings"),
+        replace(f"{cache.CLASS}.translate", exempt.skipping_our_callees, _OWN_CODE),
+        lookups.hook(),
+        observe(f"{_SIMULATOR}.transform", frames.simulate, shows="fallbacks"),
+        observe(f"{_SIMULATOR}.check_code_simulatable", frames.simulate, shows="some fallbacks"),
+        observe(f"{_SIMULATOR}._break_graph_when_if", frames.break_at_if, shows="graph breaks"),
+        observe(f"{_SIMULATOR}._break_graph_when_call", frames.break_at_call, shows="graph breaks"),
+        observe(f"{_EXECUTOR}.opcode_executor:need_fallback", graphs.judge, shows="graphs"),
+        lines.hook(f"{_EXECUTOR}.pycode_generator:PyCodeGen.gen_pycode"),
+        observe(
+            f"{_EXECUTOR}.variables.base:VariableBase.__init__",
+            state.note_variable,
+            shows="which strings are run-time values",
+        ),
+        replace(callees.CALL, callees.noting_calls, "callees and their source"),
+        observe(f"{_SIMULATOR}Base.pop_call_stack_until_self", callees.inlined, shows="callees"),
+        observe(
+            f"{_EXECUTOR}.variables.callable:BuiltinVariable.call_function",
+            callees.builtin,
+            when=partial(wanted, Event.SKIPPED),
+            shows="builtins",
+        ),
+        replace(RUN_GRAPH, calls.counting_graphs, "whether a call ran any graph"),
+        replace(TRANSLATE, calls.watching_first, "why nothing compiled"),
+        observe(f"{_STATIC_FUNCTION}.__init__", calls.note_spec, shows="an ignored input_spec"),
     ]

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any, Final
 
 from d2s_logging._engines.kit.hooks import Trap, leave_out_this_frame
-from d2s_logging._engines.kit.places import frames
+from d2s_logging._engines.paddle_sot import lines
 
 _PACKAGE: Final = f"{Path(__file__).parents[2]}{os.sep}"
+_ADAPTER: Final = f"{Path(__file__).parent}{os.sep}"
 _WRAPPER: Final = "watched"  # the name of our wrappers round the engine's own functions
 
 
 def skip_our_files(trap: Trap) -> Callable[[], None]:
-    """Paddle has no way to take a prefix back."""
+    """Tell Paddle's C code to pass over our frames. It has no way to undo that."""
     import paddle
 
     paddle.framework.core.eval_frame_skip_file_prefix((_PACKAGE,))
@@ -26,6 +27,7 @@ def skip_our_files(trap: Trap) -> Callable[[], None]:
 
 
 def skipping_our_callees(translate: Callable[..., Any]) -> Callable[..., Any]:
+    """Leave a frame untranslated if this package called it."""
     import paddle
     from paddle.jit.sot.opcode_translator.executor import executor_cache
 
@@ -46,11 +48,8 @@ def skipping_our_callees(translate: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _is_called_by_us() -> bool:
-    for frame in frames():
-        code = frame.f_code
-        if frame.f_globals.get("__name__") == "paddle.jit.sot.translate" and code.co_name == "impl":
-            break
-        is_ours = code.co_filename.startswith(_PACKAGE) and code.co_filename != __file__
-        if is_ours and code.co_name != _WRAPPER:
-            return True
-    return False
+    codes = (frame.f_code for frame in lines.compiled_frames())
+    ours = (code for code in codes if code.co_filename.startswith(_PACKAGE))
+    return any(
+        not code.co_filename.startswith(_ADAPTER) and code.co_name != _WRAPPER for code in ours
+    )

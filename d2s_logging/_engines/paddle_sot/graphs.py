@@ -1,70 +1,103 @@
 """A frame's graph: whether Paddle keeps it, and its statements as text."""
 
+import ast
 from typing import Any, Final
 
+from d2s_logging._core.reporter import follows_from
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import shown
 from d2s_logging._engines.kit.hooks import Watch
-from d2s_logging._engines.paddle_sot import callees, state
+from d2s_logging._engines.paddle_sot import callees, causes, state
+from d2s_logging._engines.paddle_sot.paths import Paths
+from d2s_logging._engines.paddle_sot.state import Cause, Translation
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key, Language
+from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
+from d2s_logging._trap import suppress
 
 _PASS: Final = (1, "OpcodeExecutor")
-_SMALL_HINT: Final = (
-    "Compile a larger part of the model, or set MIN_GRAPH_SIZE=0 to keep small graphs."
-)
 
 
-def keep_or_discard(compiled: Any) -> Watch:
+def judge(compiled: Any) -> Watch:
+    """Paddle traces a frame's statements, to tell whether their graph is worth keeping."""
     if (translation := state.translation()) is None:
         return
     graph, (statements, *_) = compiled
     if not statements.statements:
         return
-    if wanted(Event.DUMPED):  # Paddle is about to trace the statements
+    if wanted(Event.DUMPED):
         translation.hide_values()
     outcome = yield
-    if outcome.error:
+    if outcome.error is not None:
         return
 
     def text() -> str:
         translation.hide_values()
-        return _listing(statements)
+        return _listing(translation, statements)
 
-    size = graph.graph_size()
     translation.transformed(*_PASS, text, True, Language.GRAPH)
-    if not outcome.result:
-        translation.applied(*_PASS, True, None)
-        translation.finding(Event.GRAPH, translation.start, None, None, {Key.OP_COUNT: size})
-        translation.final(text, Language.GRAPH)
-    elif size and translation.followed:
-        from paddle.jit.sot.utils import ENV_MIN_GRAPH_SIZE
-
-        least, fields = ENV_MIN_GRAPH_SIZE.get(), {Key.OP_COUNT: size, Key.HINT: _SMALL_HINT}
-        if size < least:
-            why = (
-                f"a graph of {size} op{'s' * (size > 1)} runs eagerly; Paddle keeps {least} or more"
-            )
-            reason = Reason.GRAPH_TOO_SMALL
-            translation.finding(Event.FALLBACK, translation.start, reason, why, fields)
+    if outcome.result:
+        translation.discarded = graph.graph_size()
+        return
+    translation.applied(*_PASS, True, None)
+    if wanted(Event.GRAPH):
+        fields = {Key.OP_COUNT: graph.graph_size()}
+        found = translation.history.findings.setdefault(translation.site, {})
+        found[Event.GRAPH, translation.start, None] = fields
+        translation.report(Event.GRAPH, translation.start, fields=fields)
+    translation.final(text, Language.GRAPH)
 
 
-def _listing(graph: Any) -> str:
+def report_discarded(translation: Translation) -> None:
+    """Report a graph that was too small, under the break or fallback that made it so."""
+    from paddle.jit.sot.utils import ENV_MIN_GRAPH_SIZE
+
+    size, least, history = translation.discarded, ENV_MIN_GRAPH_SIZE.get(), translation.history
+    if not 0 < size < least:
+        return
+    fields = {Key.OP_COUNT: size, Key.EAGER_OP_COUNT: size}
+    if root := causes.of_exposure(translation):
+        fields |= follows_from(root.site)
+        history.first = history.first or root
+    text = f"a graph of {size} op{'s' * (size > 1)} runs eagerly; Paddle keeps {least} or more"
+    cause = Cause(translation.start, Reason.GRAPH_TOO_SMALL, text, hint("paddle-sot-small-graph"))
+    history.report(translation, Event.FALLBACK, cause, fields)
+
+
+def layer_name(translation: Translation, paths: Paths, layer: object) -> str | None:
+    """`self.blocks[0].fc`, for a layer that is one statement of the graph."""
+    tracker = translation.layers.get(id(layer))
+    if tracker is not None and tracker.is_traceable():
+        with suppress(LookupError, SyntaxError):
+            path = ast.parse(tracker.trace_value_from_frame().inlined_expr, mode="eval").body
+            return paths.subject(path).expression
+    return None
+
+
+def _listing(translation: Translation, graph: Any) -> str:
     """As Python. Paddle's own text flattens the arguments, and runs the user's `__repr__`."""
+    paths = Paths(translation.frame, translation.codes.values())
     inputs = [*graph.inputs, *getattr(graph, "params", ())]
     lines = ["def graph("]
     lines += [f"    {each}: {_type(graph.symbol_meta_map.get(each))}," for each in inputs]
     lines.append("):")
     for statement in graph.statements:
         args, kwargs = statement.inputs
-        parts = [*map(_value, args), *(f"{key}={_value(item)}" for key, item in kwargs.items())]
-        callee = statement.name
+        parts = [*map(_value, args)]
+        for key, item in kwargs.items():  # a name that no code spells out is a run-time value
+            is_written = paths.is_written(key)
+            parts.append(f"{key}={_value(item)}" if is_written else f"**{_value({key: item})}")
+        callee, comment = statement.name, ""
         if statement.type == "method":
             callee = f"{parts.pop(0)}.{callee}"
         elif statement.type == "api":
             callee = callees.public_name(statement.api)
-        lines.append(f"    {_value(statement.outputs)} = {callee}({', '.join(parts)})")
+        elif statement.type == "layer" and (
+            name := layer_name(translation, paths, statement.layer())
+        ):
+            callee, comment = name, f"  # {callee}"
+        lines.append(f"    {_value(statement.outputs)} = {callee}({', '.join(parts)}){comment}")
     lines.append(f"    return {', '.join(map(_value, graph.outputs))}".rstrip())
     return "\n".join(lines)
 

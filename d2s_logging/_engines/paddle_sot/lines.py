@@ -5,26 +5,57 @@ instruction is noted as it is generated.
 """
 
 import functools
+import itertools
 import linecache
-import weakref
-from collections.abc import Iterator
-from types import CodeType, FrameType
-from typing import Any, Final
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import Any, Final, NamedTuple
+from weakref import ref
 
-from d2s_logging._core.code import Site, name_of, site_of
-from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._core.code import Site, code_of, name_of, site_of
+from d2s_logging._core.runtime import runtime
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
 
-_generated: Final[dict[int, dict[int, int]]] = {}  # by the code's id, then by offset
+_KEY: Final = "paddle.sot lines"
 
 
-def generate(generator: Any) -> Watch:
-    lines = _lines_of(generator._origin_code)
-    copied = [(each, lines.get(each.offset)) for each in generator._instructions]
-    outcome = yield
-    if code := outcome.result:
-        _generated[id(code)] = {each.offset: line for each, line in copied if line}
-        weakref.finalize(code, _generated.pop, id(code), None)
+class _Generated(NamedTuple):
+    code: ref[CodeType]
+    origin: CodeType  # as the user wrote it
+    lines: dict[int, int]  # by offset
+
+
+class _Tables(dict[int, _Generated]):
+    """By the generated code's id. It is kept on the runtime, since probes read it too."""
+
+    close = dict.clear
+
+    def note(self, generator: Any) -> Watch:
+        source = generator._origin_code
+        lines = _lines_of(source)
+        copied = [(each, lines.get(each.offset)) for each in generator._instructions]
+        outcome = yield
+        if code := outcome.result:
+            found = {each.offset: line for each, line in copied if line}
+            self[id(code)] = _Generated(ref(code), as_written(source), found)
+
+
+def hook(target: str) -> Hook:
+    """Watches Paddle's function that generates code."""
+    tables = _Tables()
+    watching = observe(target, tables.note, shows="true line numbers after a break")
+
+    def install(trap: Trap) -> Callable[[], None]:
+        runtime.adapters[_KEY] = tables
+        return watching.install(trap)
+
+    return watching._replace(install=install)
+
+
+def as_written(code: CodeType) -> CodeType:
+    """The code that this was generated from, or else itself."""
+    return generated.origin if (generated := _generated(code)) else code
 
 
 def is_resumed(code: CodeType) -> bool:
@@ -33,20 +64,21 @@ def is_resumed(code: CodeType) -> bool:
 
 
 def is_comprehension(code: CodeType) -> bool:
+    """Or a generator expression."""
     return code.co_name.endswith(("comp>", "expr>"))
 
 
 def is_users(path: str) -> bool:
-    """An installed library that never mentions Paddle holds no part of the user's model."""
+    """Whether a file holds part of the model. A library that never mentions Paddle doesn't."""
     return is_user_file(path) and ("-packages" not in path or _mentions_paddle(path))
 
 
 def is_followed(code: CodeType) -> bool:
-    """After a break SOT also translates whatever the user's line calls, in any library."""
+    """Whether a frame is reported. After a break SOT also translates any library's callees."""
     import paddle
     from paddle.jit.sot.utils import StepInfoManager
 
-    if is_comprehension(code):  # its function has already broken at the cause
+    if is_comprehension(as_written(code)):  # its function has already broken at the cause
         return False
     wholes = (StepInfoManager().current_code, paddle.nn.Sequential.forward.__code__)
     path = code.co_filename
@@ -59,8 +91,8 @@ def definition(code: CodeType) -> Site:
         return call_of(code)
     if is_resumed(code):  # Paddle shares these between files that have the same function
         home = next((frame.f_code for frame in _running() if not is_resumed(frame.f_code)), code)
-        return site_of(code)._replace(path=home.co_filename)
-    return site_of(code)
+        return site_of(as_written(home if home.co_firstlineno == code.co_firstlineno else code))
+    return site_of(as_written(code))
 
 
 def start(code: CodeType, function: Site) -> Site:
@@ -70,14 +102,14 @@ def start(code: CodeType, function: Site) -> Site:
     return function
 
 
-def call_of(code: CodeType) -> Site:
-    """The user's line that is calling a function. The rest of it is called by the same line."""
-    inside = is_resumed(code)
+def call_of(code: CodeType, function: Site | None = None) -> Site:
+    """A function at the user's line that is calling it. The same line calls the rest of it."""
+    inside, function = is_resumed(code), function or Site(name_of(as_written(code)))
     for frame in _running():
         if not inside:
-            return _site_in(frame)._replace(function=name_of(code))
+            return function.called_from(_site_in(frame))
         inside = is_resumed(frame.f_code)
-    return Site(name_of(code))
+    return function
 
 
 def caller() -> Site:
@@ -85,18 +117,38 @@ def caller() -> Site:
     return next(map(_site_in, _running()), Site())
 
 
+def running() -> list[Site]:
+    """The user's lines that are running, outermost first."""
+    return [*map(_site_in, _running())][::-1]
+
+
+def compiled_frames() -> Iterator[FrameType]:
+    """The frames inside the running call of a compiled function, innermost first."""
+    return itertools.takewhile(lambda frame: not is_entry(frame), frames())
+
+
+def is_entry(frame: FrameType) -> bool:
+    """Whether it is Paddle's frame that calls the compiled function, which it has as `fn`."""
+    name = frame.f_code.co_name
+    return name == "impl" and frame.f_globals.get("__name__") == "paddle.jit.sot.translate"
+
+
 def simulated(function: Site) -> list[Site]:
     """The user's lines that SOT is simulating, outermost first, starting in `function`."""
     stack: list[Site] = []
-    for executor in executors():
+    for depth, executor in enumerate(executors()):
         code = code_in(executor)
-        if is_users(code.co_filename):
-            site = site_of(code, line_at(code, instruction_in(executor).offset))
-            if is_resumed(code):
-                site = site._replace(path=(stack.pop() if stack else function).path)
-            elif stack and is_comprehension(code):
-                site = site._replace(function=stack.pop().function)
-            stack.append(site)
+        if not is_users(code.co_filename):
+            continue
+        line = line_at(code, instruction_in(executor).offset)
+        if is_resumed(code):
+            site = stack.pop() if stack else function
+        elif stack and is_comprehension(code):
+            site = stack.pop()
+        else:  # a decorator's line counts as one of the function that it wraps
+            owner = site_of(wrapped_in(executor) or code) if depth else function
+            site = owner._replace(path=code.co_filename)
+        stack.append(site._replace(line=line))
     return stack
 
 
@@ -108,15 +160,31 @@ def executors() -> list[Any]:
 
 
 def code_in(executor: Any) -> CodeType:
+    """The code that it simulates."""
     code: CodeType = executor.vframe.code if hasattr(executor, "vframe") else executor._code
     return code
+
+
+def wrapped_in(executor: Any) -> CodeType | None:
+    """The decorated function's code, if an inlined call is of a `functools.wraps` wrapper."""
+    tracker = getattr(getattr(executor, "_code_var", None), "tracker", None)
+    variable = getattr(tracker, "obj", getattr(executor, "_fn_var", None))
+    function = getattr(variable, "value", None)
+    is_wrapper = type(function) is FunctionType and "__wrapped__" in vars(function)
+    return code_of(function) if is_wrapper else None
 
 
 def instruction_in(executor: Any) -> Any:
     """The latest one that was copied from the user's code; SOT adds others that have no offset."""
     following = executor.vframe.lasti if hasattr(executor, "vframe") else executor._lasti
-    done = reversed(executor._instructions[:following])
+    done = (executor._instructions[at] for at in range(following - 1, -1, -1))
     return next((each for each in done if each.offset is not None), executor._instructions[0])
+
+
+def line_at(code: CodeType, offset: int) -> int | None:
+    """The true line of an instruction."""
+    lines = _lines_of(code)
+    return next((lines[at] for at in range(offset, -1, -2) if at in lines), None)
 
 
 def _running() -> Iterator[FrameType]:
@@ -124,16 +192,19 @@ def _running() -> Iterator[FrameType]:
 
 
 def _site_in(frame: FrameType) -> Site:
-    return site_of(frame.f_code, line_at(frame.f_code, frame.f_lasti))
+    site = site_of(as_written(frame.f_code), line_at(frame.f_code, frame.f_lasti))
+    return site._replace(path=frame.f_code.co_filename)
 
 
-def line_at(code: CodeType, offset: int) -> int | None:
-    lines = _lines_of(code)
-    return next((lines[at] for at in range(offset, -1, -2) if at in lines), None)
+def _generated(code: CodeType) -> _Generated | None:
+    tables = runtime.adapters.get(_KEY)
+    found = tables.get(id(code)) if isinstance(tables, _Tables) else None
+    return found if found and found.code() is code else None
 
 
 def _lines_of(code: CodeType) -> dict[int, int]:
-    return _generated.get(id(code)) or _table(code)
+    generated = _generated(code)
+    return generated.lines if generated and generated.lines else _table(code)
 
 
 @functools.lru_cache(64)

@@ -6,33 +6,54 @@ Gives its value without running the user's code, and its name as the user would 
 import ast
 import inspect
 from ast import Attribute, Constant, Name, Subscript
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
+from collections.abc import Iterable, Sized
+from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any, Final, NamedTuple
 
 from d2s_logging._engines.paddle_sot import lines
 from d2s_logging._engines.paddle_sot.state import attributes
 
+AT_BREAK: Final = "the value at the break"
+
+_PADDLES_OWN: Final = ("training", "stop_gradient", "shape", "dtype")  # guarded without being read
 _BUILT_IN: Final = (FunctionType, GetSetDescriptorType, MemberDescriptorType)
 _HOLDERS: Final = ("_sub_layers", "_parameters", "_buffers")  # of what a layer's attributes give
 _CONTAINERS: Final = (dict, list, tuple)
 
 
 class Subject(NamedTuple):
-    name: str
-    is_global: bool = False
-    keys: tuple[object, ...] = ()  # those that the name leaves out
+    """A value by the name that the user's code has for it."""
+
+    kind: str  # such as `argument` or `global`; nothing for `self`
+    expression: str
+    keys: tuple[object, ...] = ()  # run-time values, which the expression leaves out
+
+    @property
+    def name(self) -> str:
+        """`argument x.mask`"""
+        return f"{self.kind} {self.expression}".strip()
 
     def then(self, step: str, *keys: object) -> "Subject":
-        return Subject(self.name + step, self.is_global, (*self.keys, *keys))
+        """An attribute or an item of this."""
+        return Subject(self.kind, self.expression + step, (*self.keys, *keys))
 
 
 class Paths:
-    def __init__(self, frame: Any) -> None:
+    """The paths into one frame. `codes` are its own, and those that are inlined into it."""
+
+    def __init__(self, frame: Any, codes: Iterable[CodeType]) -> None:
         self._code = frame.f_code
         self._spaces = {"f_locals": frame.f_locals, "f_globals": frame.f_globals}
+        parts = (part for code in codes for part in (*code.co_consts, code.co_names))
+        words = (word for part in parts for word in (part if type(part) is tuple else [part]))
+        self._written = {word for word in words if type(word) is str}
+
+    def is_written(self, name: object) -> bool:
+        """Whether the code spells out a name. Otherwise it can be the program's data."""
+        return type(name) is str and name in self._written
 
     def value(self, path: ast.expr) -> Any:
-        """Raises LookupError for what is missing, or can't be read safely."""
+        """The value now. Raises LookupError for what is missing, or can't be read safely."""
         match path:
             case Attribute(Name("frame"), space):
                 return self._spaces[space]
@@ -43,6 +64,7 @@ class Paths:
         raise LookupError
 
     def length(self, path: ast.expr) -> int:
+        """Of a container. Raises LookupError for anything else."""
         container = self.value(path)
         container = attributes(container).get("_sub_layers", container)
         for kind in _CONTAINERS:
@@ -51,35 +73,47 @@ class Paths:
         raise LookupError
 
     def subject(self, path: ast.expr) -> Subject:
+        """Raises LookupError for a path of an unknown form."""
         match path:
             case Subscript(Attribute(_, "f_globals" | "__globals__"), Constant(name)):
-                return Subject(f"global {name!s}", is_global=True)
+                return Subject("global", str(name))
             case Subscript(Attribute(Name("frame")), Constant(str(name))):
                 return self._local(name)
             case Attribute(Subscript(Attribute(owner, "__closure__"), Constant(int(at)))):
-                name = self.value(owner).__code__.co_freevars[at]
-                return Subject(f"closure variable {name}", is_global=True)
-            case Subscript(Attribute(owner, holder), Constant(name)) if holder in _HOLDERS:
-                return self.subject(owner).then(f".{name!s}")
+                return Subject("closure variable", self.value(owner).__code__.co_freevars[at])
+            case Subscript(Attribute(owner, holder), Constant(str(name))) if holder in _HOLDERS:
+                return self._member(owner, name)
             case Attribute(owner, name):
-                return self.subject(owner).then("" if name.startswith("__") else f".{name}")
+                return self.subject(owner) if name.startswith("__") else self._member(owner, name)
             case Subscript(owner, key):
                 index, outer = ast.literal_eval(key), self.subject(owner)
-                if outer.name == f"argument {self._keywords()}" and isinstance(index, str):
-                    return Subject(f"argument {index}")
-                if issubclass(type(self.value(owner)), dict):
+                if outer.name == f"argument {self._keywords()}" and self.is_written(index):
+                    return Subject("argument", index)
+                if type(index) is not int or issubclass(type(self.value(owner)), dict):
                     return outer.then("[...]", index)
                 return outer.then(f"[{index}]")
         raise LookupError
 
+    def _member(self, owner: ast.expr, name: str) -> Subject:
+        outer = self.subject(owner)
+        if self.is_written(name) or name in _PADDLES_OWN:
+            return outer.then(f".{name}")
+        if name.isdigit() and int(name) < len(self._sublayers(owner)):
+            return outer.then(f"[{name}]")
+        return outer.then("[...]", name)
+
+    def _sublayers(self, owner: ast.expr) -> Sized:
+        layers: Sized = attributes(self.value(owner)).get("_sub_layers", ())
+        return layers
+
     def _local(self, name: str) -> Subject:
         if name == "self":
-            return Subject(name)
+            return Subject("", name)
         if name in self._code.co_freevars:
-            return Subject(f"closure variable {name}", is_global=True)
+            return Subject("closure variable", name)
         if not lines.is_resumed(self._code):
-            return Subject(f"argument {name}")
-        return Subject("the value at the break" if "_stack_" in name else f"variable {name}")
+            return Subject("argument", name)
+        return Subject("", AT_BREAK) if "_stack_" in name else Subject("variable", name)
 
     def _keywords(self) -> str | None:
         """The name of the `**` parameter."""

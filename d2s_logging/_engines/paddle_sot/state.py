@@ -7,6 +7,7 @@ from weakref import ref
 
 from d2s_logging._core.code import Site
 from d2s_logging._core.conversion import Conversion, current
+from d2s_logging._core.reporter import Reporter, follows_from
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Watch
 from d2s_logging._engines.paddle_sot import lines
@@ -20,12 +21,16 @@ _OBJECTS: Final = {"ObjectVariable", "DataClassInstanceVariable"}
 
 
 class Cause(NamedTuple):
-    """Why a graph ends, and where."""
+    """Why something isn't in a graph, or is compiled again, and where."""
 
     site: Site
     reason: Reason
     text: str
-    hint: str | None = None
+    hint: Fields
+
+    def consequence(self) -> Fields:
+        """The fields of a finding that follows from this one, and that its fix mends too."""
+        return self.hint | follows_from(self.site)
 
 
 class Version(NamedTuple):
@@ -34,28 +39,52 @@ class Version(NamedTuple):
     guard: ref[Any]
     layer: int | None  # the id of `self`
     training: bool | None
+    codes: tuple[CodeType, ...]  # the frame's own, and all that was inlined
+
+
+class History:
+    """What earlier translations found."""
+
+    def __init__(self) -> None:
+        self.versions: dict[tuple[Site, CodeType], list[Version]] = {}
+        # Each function's findings, for a function with the same code that Paddle's cache serves.
+        self.findings: dict[Site, dict[tuple[Event, Site, Reason | None], Fields]] = {}
+        self.translated: dict[Site, tuple[int, int]] = {}  # in which call, most recently
+        self.stops: dict[tuple[str, int], Cause] = {}  # each function's latest break or fallback
+        self.recompiles: dict[str, tuple[tuple[int, int], Cause]] = {}  # a call's first, by aspect
+        self.first: Cause | None = None  # of the call that is running
+
+    def report(self, into: Reporter, event: Event, cause: Cause, fields: Fields) -> None:
+        """Report a break or a fallback, and remember it."""
+        self.first, fields = self.first or cause, cause.hint | fields
+        self.findings.setdefault(into.site, {})[event, cause.site, cause.reason] = fields
+        stack = lines.running() + lines.simulated(into.site)
+        into.report(event, cause.site, cause.reason, cause.text, fields, stack)
 
 
 class Translation(Conversion):
     """SOT is translating one frame: a function, or the rest of one after a break."""
 
-    def __init__(self, site: Site, start: Site, followed: bool) -> None:
+    def __init__(self, history: History, code: CodeType, site: Site, followed: bool) -> None:
         super().__init__(ENGINE, site)
-        self.start = start  # where this frame's graph begins
+        self.history, self.code = history, code
+        self.start = lines.start(code, site)  # where this frame's graph begins
         self.followed = followed  # if not, it is a library's frame that a break exposed
-        self.cause: Cause | None = None
+        self.cause: Cause | None = None  # of its break or fallback
+        self.discarded = 0  # the operators of its graph, if Paddle found that too small
         self.stack: list[Site] = []  # where the simulation stopped, if it did
         self.variables: list[Any] = []
+        self.codes = {id(code): code}  # with those that are inlined
+        self.layers: dict[int, Any] = {}  # by id, the tracker of each layer that is kept whole
+        self.frame: Any = None
+
+    def __exit__(self, *exception: object) -> None:
+        self.frame, self.variables, self.layers = None, [], {}  # they hold the user's objects
+        super().__exit__(*exception)
 
     def line(self) -> Site:
         """The user's innermost line that is being simulated."""
         return (lines.simulated(self.site) or [self.start])[-1]
-
-    def finding(
-        self, event: Event, site: Site, reason: Reason | None, text: str | None, fields: Fields
-    ) -> None:
-        stories.setdefault(self.site, {})[event, site, reason] = fields
-        self.report(event, site, reason, text, fields)
 
     def hide_values(self) -> None:
         """Hide the strings that the simulation has met so far, apart from the code's own."""
@@ -64,24 +93,22 @@ class Translation(Conversion):
             self.hide(_run_time_strings(variable))
 
 
-versions: Final[dict[tuple[Site, CodeType], list[Version]]] = {}
-stories: Final[dict[Site, dict[tuple[Event, Site, Reason | None], Fields]]] = {}
-"""Each function's findings, for a function with the same code that Paddle's cache then serves."""
-translated: Final[dict[Site, tuple[int, int]]] = {}  # in which call, most recently
-called: Final[dict[int, ref[Any]]] = {}  # by id, the functions whose first call is over
-
-
-def forget() -> None:
-    for known in (versions, stories, called, translated):
-        known.clear()
-
-
 def translation() -> Translation | None:
+    """The one that is running in this thread."""
     conversion = current(ENGINE)
     return conversion if isinstance(conversion, Translation) else None
 
 
+def this_call() -> tuple[int, int]:
+    """Tells the running call of a compiled function from all others."""
+    from paddle.jit.sot.utils import StepInfoManager
+
+    step = StepInfoManager().current_step_info
+    return id(step), step.step_count
+
+
 def note_variable(variable: Any, *args: Any, **kwargs: Any) -> Watch:
+    """The simulation has met a value."""
     if running := translation():
         running.variables.append(variable)
     return
@@ -89,7 +116,7 @@ def note_variable(variable: Any, *args: Any, **kwargs: Any) -> Watch:
 
 
 def attributes(value: object) -> dict[str, Any]:
-    """Without running the object's own `__getattribute__`."""
+    """An object's `__dict__`, without running its own `__getattribute__`."""
     try:
         return dict(object.__getattribute__(value, "__dict__"))
     except AttributeError:
