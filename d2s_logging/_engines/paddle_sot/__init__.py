@@ -11,10 +11,12 @@ from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.hooks import Hook, observe, replace
 from d2s_logging._engines.paddle_sot import cache, callees, exempt, frames, graphs, lines, state
 from d2s_logging._engines.paddle_sot.calls import RUN_GRAPH, TRANSLATE, Calls
+from d2s_logging._engines.paddle_sot.statements import Statements
 from d2s_logging._model.events import Event
 
 _EXECUTOR: Final = "paddle.jit.sot.opcode_translator.executor"
 _SIMULATOR: Final = f"{_EXECUTOR}.opcode_executor:OpcodeExecutor"
+_JUDGE: Final = f"{_EXECUTOR}.opcode_executor:need_fallback"
 _STATIC_FUNCTION: Final = "paddle.jit.dy2static.program_translator:SymbolicStaticFunction"
 _OWN_CODE: Final = "which frames are this package's own"
 
@@ -22,7 +24,8 @@ _OWN_CODE: Final = "which frames are this package's own"
 def hooks(trigger: str) -> list[Hook]:
     """This adapter's hooks, with a new history."""
     history, lookups = state.History(), cache.Lookups()
-    calls = Calls(history, lookups)
+    statements = Statements()
+    calls = Calls(history, lookups, statements.snapshots)
     translate = partial(frames.translate, history, lookups)
     return [
         Hook("paddle.framework.core:eval_frame_skip_file_prefix", exempt.skip_our_files, _OWN_CODE),
@@ -33,7 +36,8 @@ def hooks(trigger: str) -> list[Hook]:
         observe(f"{_SIMULATOR}.check_code_simulatable", frames.simulate, shows="some fallbacks"),
         observe(f"{_SIMULATOR}._break_graph_when_if", frames.break_at_if, shows="graph breaks"),
         observe(f"{_SIMULATOR}._break_graph_when_call", frames.break_at_call, shows="graph breaks"),
-        observe(f"{_EXECUTOR}.opcode_executor:need_fallback", graphs.judge, shows="graphs"),
+        observe(_JUDGE, graphs.judge, shows="graphs"),
+        *statements.hooks(_JUDGE),
         lines.hook(f"{_EXECUTOR}.pycode_generator:PyCodeGen.gen_pycode"),
         observe(
             f"{_EXECUTOR}.variables.base:VariableBase.__init__",

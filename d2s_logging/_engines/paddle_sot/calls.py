@@ -3,7 +3,7 @@
 import functools
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
 from typing import Any, Final
 
@@ -11,6 +11,7 @@ from d2s_logging._core.code import Site, code_of
 from d2s_logging._core.conversion import Conversion
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import runtime
+from d2s_logging._engines.kit.frozen import Snapshot
 from d2s_logging._engines.kit.hooks import Trap, Watch, leave_out_this_frame
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._engines.paddle_sot import cache, callees, causes, lines
@@ -29,8 +30,10 @@ _PADDLES_OWN: Final = "SOT doesn't translate Paddle's own code unless yours call
 class Calls:
     """Watches the first call of each compiled function, and counts the graphs that run."""
 
-    def __init__(self, history: History, lookups: cache.Lookups) -> None:
-        self._history, self._lookups = history, lookups
+    def __init__(
+        self, history: History, lookups: cache.Lookups, snapshots: Mapping[Any, Snapshot]
+    ) -> None:
+        self._history, self._lookups, self._snapshots = history, lookups, snapshots
         self._called: dict[int, weakref.ref[Any]] = {}  # by id; a callback could outlive Python
         self._graphs_run = 0
 
@@ -54,6 +57,8 @@ class Calls:
         def watched(graph: Any, *args: Any, **kwargs: Any) -> Any:
             self._graphs_run += 1
             is_first = getattr(graph, "is_first_call", False)
+            if not is_first and (snapshot := self._snapshots.get(graph)):
+                snapshot.reused()
             try:
                 result = run_graph(graph, *args, **kwargs)
             except BaseException as error:

@@ -5,14 +5,14 @@ import inspect
 import itertools
 import linecache
 import traceback
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Final
 
 from d2s_logging._core.code import Site, name_of, site_of
 from d2s_logging._core.context import safe_str
-from d2s_logging._engines.kit.places import line_text
+from d2s_logging._engines.kit.places import line_text, user_stack
 from d2s_logging._engines.paddle_common import errors
+from d2s_logging._engines.paddle_common.lines import locate
 from d2s_logging._engines.paddle_sot import kinds, lines
 from d2s_logging._engines.paddle_sot.state import Cause, Translation, attributes
 from d2s_logging._model.fields import Key
@@ -149,16 +149,9 @@ def _callee(error: BaseException) -> str:
     return "-"
 
 
-def _traced_lines(error: BaseException) -> Iterator[Site]:
+def _traced_lines(error: BaseException) -> list[Site]:
     """In a function that SOT keeps whole, and so runs instead of simulating."""
-    from paddle.jit.dy2static.origin_info import global_origin_info_map
-
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        site = site_of(frame.f_code, line)
-        if origin := global_origin_info_map.get((site.path, line)):
-            site = Site(origin.function_name, *origin.location.line_location)
-        if lines.is_users(str(site.path)):
-            yield site
+    return [site for site in user_stack(error, locate) if lines.is_users(str(site.path))]
 
 
 def _library_call(executors: list[Any]) -> str:

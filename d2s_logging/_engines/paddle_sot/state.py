@@ -10,12 +10,13 @@ from d2s_logging._core.conversion import Conversion, current
 from d2s_logging._core.reporter import Reporter, follows_from
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._engines.paddle_common.compiled import SOT
 from d2s_logging._engines.paddle_sot import lines
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields
 from d2s_logging._model.reasons import Reason
 
-ENGINE: Final = "paddle.sot"
+ENGINE: Final = SOT
 
 _OBJECTS: Final = {"ObjectVariable", "DataClassInstanceVariable"}
 

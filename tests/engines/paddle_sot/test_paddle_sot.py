@@ -1,7 +1,5 @@
 """Paddle's default mode: what was captured, and each break, fallback and failure at its line."""
 
-import importlib.util
-import itertools
 import json
 import textwrap
 
@@ -11,38 +9,6 @@ from support import line_text, named, password
 import d2s_logging
 
 pytestmark = pytest.mark.engine
-
-PRELUDE = """\
-import enum, json, logging
-import numpy as np
-import paddle
-from paddle import nn, ones
-from paddle.jit import marker, to_static
-
-def big(x):
-    for _ in range(4):
-        x = paddle.sin(x) + 1
-    return x
-"""
-
-
-@pytest.fixture
-def run(records, tmp_path):
-    """Imports source text as a module, with Paddle's cache empty."""
-    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
-
-    OpcodeExecutorCache().clear()
-    names = (f"model_{n}" for n in itertools.count())
-
-    def run(source):
-        path = tmp_path / f"{next(names)}.py"
-        path.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
-
-    return run
 
 
 def findings(records, event):
@@ -168,7 +134,9 @@ def test_a_graph_that_fails_on_a_later_call_is_a_failure(run, records):
     """)
     with pytest.raises(IndexError):
         module.fast(module.ones([3]) * 9)
-    assert findings(records, "conversion.failed") == [("invalid_operand", "def pick(x):")]
+    line = 'return paddle.gather(big(x), x.astype("int64"))'
+    assert findings(records, "conversion.failed") == [("invalid_operand", line)]
+    assert named(records, "conversion.failed")[0]["d2s.failure.placed_at"] == "operator"
 
 
 def test_a_failure_in_a_marked_function_refers_to_its_skip(run, records):

@@ -1,0 +1,133 @@
+"""The statements of a graph: the user's line of each, and the state that each freezes.
+
+SOT guards what it simulates. A layer of Paddle's is one statement, of which it guards only the
+identity and the mode, so a later change inside the layer never reaches the graph.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any, Final
+
+from d2s_logging._core.code import Site, code_of
+from d2s_logging._core.runtime import wanted
+from d2s_logging._engines.kit.frozen.snapshot import Read, Snapshot
+from d2s_logging._engines.kit.frozen.state import Summary, follow
+from d2s_logging._engines.kit.hooks import Hook, Watch, leave_out_this_frame, observe, replace
+from d2s_logging._engines.paddle_common import marks
+from d2s_logging._engines.paddle_sot import graphs, state
+from d2s_logging._engines.paddle_sot.paths import Paths
+from d2s_logging._engines.paddle_sot.state import ENGINE, attributes
+from d2s_logging._model.events import Event
+
+_SYMBOLIC: Final = "paddle.jit.sot.symbolic"
+_HINTS: Final = dict.fromkeys(("state", "mode", "hook"), "paddle-sot-stale-layer")
+_HOOK_TABLES: Final = ("_forward_pre_hooks", "_forward_post_hooks")
+_LABELS: Final = ("name", "_name")  # they change no result
+
+
+class Statements:
+    """Notes each statement as it is simulated, and marks the operators that are made from it."""
+
+    def __init__(self) -> None:
+        self.snapshots: weakref.WeakKeyDictionary[Any, Snapshot] = weakref.WeakKeyDictionary()
+        self._sites: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
+
+    def hooks(self, judge: str) -> list[Hook]:
+        """`judge` is Paddle's function that keeps or discards a graph."""
+        shows, interpreter = "operators' lines", f"{_SYMBOLIC}.interpreter:Interpreter"
+        return [
+            observe(f"{_SYMBOLIC}.statement_ir:StatementIR.add_statement", self._note, shows=shows),
+            *(
+                replace(f"{interpreter}.{k}", self._marking, shows)
+                for k in ("api", "method", "layer")
+            ),
+            observe(judge, self._remember, shows="stale state"),
+        ]
+
+    def _note(self, graph: Any, statement: Any) -> Watch:
+        if translation := state.translation():
+            self._sites[statement] = translation.line()
+        return
+        yield
+
+    def _marking(self, interpret: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(interpret)
+        def watched(interpreter: Any, statement: Any, inputs: Any) -> Any:
+            try:
+                if site := self._sites.get(statement):
+                    return marks.call_marked(
+                        ENGINE, site, interpret, interpreter, statement, inputs
+                    )
+                return interpret(interpreter, statement, inputs)
+            except BaseException as error:
+                leave_out_this_frame(error)
+                raise
+
+        return watched
+
+    def _remember(self, compiled: Any) -> Watch:
+        outcome = yield
+        translation, (graph, (listing, *_)) = state.translation(), compiled
+        if (
+            outcome.error is not None
+            or outcome.result
+            or not (translation and wanted(Event.FROZEN))
+        ):
+            return
+        paths = Paths(translation.frame, translation.codes.values())
+        reads: dict[int, list[Read]] = {}
+        for statement in listing.statements:
+            if statement.type == "layer" and id(layer := statement.layer()) not in reads:
+                name = graphs.layer_name(translation, paths, layer) or statement.name
+                site = self._sites.get(statement, translation.start)
+                reads[id(layer)] = list(_reads(layer, name, site, is_guarded=True))
+        if held := [read for found in reads.values() for read in found]:
+            self.snapshots[graph] = Snapshot(ENGINE, _HINTS, held, [])
+
+
+class _Untrained(Read):
+    """A parameter that had no gradient when it was traced, and so gets none from the graph."""
+
+    def summary(self) -> Summary | None:
+        import paddle
+
+        parameter = follow(self.anchor(), self.steps)
+        if not issubclass(type(parameter), paddle.Tensor):
+            return None
+        stopped = paddle.Tensor.stop_gradient.__get__(parameter)
+        return Summary(stopped, str(stopped))
+
+
+def _reads(layer: Any, name: str, site: Site, is_guarded: bool = False) -> Iterator[Read]:
+    """What a layer's `forward` reads of it, and of the sublayers that it names."""
+    own, anchor = attributes(layer), weakref.ref(layer)
+    for table in _HOOK_TABLES:
+        if not any(map(_is_probe, own.get(table, {}).values())):
+            yield Read(anchor, (table,), f"{name}.{table}", site, "hook")
+    forward = getattr(type(layer), "forward", None)
+    code = code_of(forward) if type(forward) is FunctionType else None
+    has_mode = own.get("p", own.get("dropout")) != 0 and not own.get("_use_global_stats")
+    for used in code.co_names if code else ():
+        subject = f"{name}.{used}"
+        if used == "training":
+            if has_mode and not is_guarded:
+                yield Read(anchor, (used,), subject, site, "mode")
+        elif (sublayer := own.get("_sub_layers", {}).get(used)) is not None:
+            yield from _reads(sublayer, subject, site)
+        elif (parameter := own.get("_parameters", {}).get(used)) is not None:
+            yield Read(anchor, (used,), subject, site)
+            if parameter.stop_gradient and used in ("weight", "bias"):
+                yield _Untrained(anchor, (used,), f"{subject}.stop_gradient", site)
+        elif used in own and used not in _LABELS and (used != "p" or own.get("training")):
+            yield Read(anchor, (used,), subject, site)
+    if type(layer).__name__ in ("LayerList", "Sequential"):
+        for index, sublayer in enumerate(own.get("_sub_layers", {}).values()):
+            yield from _reads(sublayer, f"{name}[{index}]", site)
+
+
+def _is_probe(hook: object) -> bool:
+    """`probe_layers` removes its hooks when its block ends, and means the graph to keep them."""
+    code = code_of(hook) or code_of(type(hook).__call__)
+    return code is not None and marks.is_ours(code.co_filename)

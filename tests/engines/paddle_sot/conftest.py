@@ -1,0 +1,40 @@
+import gc
+import importlib.util
+import itertools
+import textwrap
+
+import pytest
+
+PRELUDE = """\
+import enum, functools, json, logging
+import numpy as np
+import paddle
+from paddle import nn, ones
+from paddle.jit import marker, to_static
+
+def big(x):
+    for _ in range(4):
+        x = paddle.sin(x) + 1
+    return x
+"""
+
+
+@pytest.fixture
+def run(records, tmp_path):
+    """Imports source text as a module, with Paddle's cache empty."""
+    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
+
+    OpcodeExecutorCache().clear()
+    names = (f"model_{n}" for n in itertools.count())
+
+    def run(source):
+        path = tmp_path / f"{next(names)}.py"
+        path.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
+        spec = importlib.util.spec_from_file_location(path.stem, path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    gc.freeze()  # Paddle collects garbage after each translation
+    yield run
+    gc.unfreeze()
