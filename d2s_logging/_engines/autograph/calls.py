@@ -1,49 +1,47 @@
 """What AutoGraph decides for each callable that converted code calls."""
 
+import functools
 import inspect
 import sys
 import weakref
+from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Final
 
 from d2s_logging._compat import handled_error
-from d2s_logging._core.code import code_of, name_of
+from d2s_logging._core.code import code_of, name_of, site_of
 from d2s_logging._core.conversion import current, reporter
 from d2s_logging._core.runtime import runtime, wanted
-from d2s_logging._engines.autograph.failures import described, refusal
-from d2s_logging._engines.autograph.lines import (
-    ENGINE,
-    calling_line,
-    converted_call,
-    user_is_calling,
-)
-from d2s_logging._engines.autograph.rewrites import report_function, report_library
+from d2s_logging._engines.autograph.lines import ENGINE, Lines, calling_frame, converted_call
+from d2s_logging._engines.autograph.refusals import NO_SOURCE, described, refusal
+from d2s_logging._engines.autograph.rewrites import Rewrites
 from d2s_logging._engines.autograph.state import running_trace
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import is_user_file
 from d2s_logging._model.events import Event
-from d2s_logging._model.fields import Key
+from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.reasons import Reason
 
-_FRAMEWORKS: Final = {"tensorflow", "keras", "tf_keras", "malt"}
+_FRAMEWORKS: Final = frozenset({"tensorflow", "keras", "tf_keras", "malt"})
 _CAPACITY: Final = 10_000
 
 
 class Calls:
-    def __init__(self, root: str) -> None:
-        self._root = root
+    def __init__(self, root: str, lines: Lines, rewrites: Rewrites) -> None:
+        self._root, self._lines, self._rewrites = root, lines, rewrites
         self._met: set[object] = set()
         # The engine remembers that it refused a function, but not why.
-        self._refused: weakref.WeakKeyDictionary[CodeType, tuple[Reason, str]]
+        self._refused: weakref.WeakKeyDictionary[CodeType, tuple[Reason, str, Fields]]
         self._refused = weakref.WeakKeyDictionary()
 
     def hooks(self) -> list[Hook]:
-        root = self._root
+        root, left = self._root, "callees that run unconverted"
+        cached = f"{root}.pyct.transpiler:PyToPy._cached_factory"
         return [
-            after(f"{root}.pyct.transpiler:PyToPy._cached_factory", self._converted_before),
-            observe(f"{root}.impl.conversion:cache_allowlisted", self._left),
-            after(f"{root}.impl.conversion:is_in_allowlist_cache", self._left_before),
-            after(f"{root}.operators.py_builtins:overload_of", self._builtin),
+            after(cached, self._converted_before, "callees that were converted earlier"),
+            observe(f"{root}.impl.conversion:cache_allowlisted", self._left, shows=left),
+            after(f"{root}.impl.conversion:is_in_allowlist_cache", self._left_before, left),
+            after(f"{root}.operators.py_builtins:overload_of", self._builtin, "builtins"),
         ]
 
     def _converted_before(self, factory: object, owner: object, function: Any, key: object) -> None:
@@ -53,28 +51,30 @@ class Calls:
         if is_user_file(code.co_filename):
             if trace := running_trace():
                 trace.adopt(code)
-            into, call = reporter(ENGINE), calling_line()
-            report_function(into, function)
+            into, call = reporter(ENGINE), self._lines.caller()
+            self._rewrites.report_function(into, function)
             into.converted(name_of(code), call)
-            into.report(Event.CACHE_HIT, call._replace(function=name_of(code)))
+            into.report(Event.CACHE_HIT, site_of(code).called_from(call))
         else:
-            report_library(code)
+            self._rewrites.report_library(code)
 
     def _left(self, callee: object, options: Any) -> Watch:
         """Called just before a callable first runs unconverted, also after an error."""
         yield
         error, code = handled_error(), _own_code(callee)
-        if error and error.__traceback__ and error.__traceback__.tb_frame is converted_call():
-            reason, line = refusal(error, code)
+        raised = None if error is None else error.__traceback__
+        if error is not None and raised and raised.tb_frame is converted_call():
+            reason, line, hint = refusal(error, code)
             text = described(error)
             if reason == Reason.NO_SOURCE:
-                text = f"Python has no source for it\n{text}"
+                text = f"{NO_SOURCE}\n{text}"
             if code:
-                self._refused[code] = reason, text
+                self._refused[code] = reason, text, hint
                 if not is_user_file(code.co_filename) and not code.co_filename.startswith("<"):
                     return  # the framework's own
-            fields = {Key.CALLEE: name_of(callee)}
-            reporter(ENGINE).report(Event.FALLBACK, line or calling_line(), reason, text, fields)
+            fields = {Key.CALLEE: name_of(callee)} | hint
+            site = line or self._lines.caller()
+            reporter(ENGINE).report(Event.FALLBACK, site, reason, text, fields)
         elif self._is_news(callee):
             self._report(callee, options)
 
@@ -83,22 +83,22 @@ class Calls:
             self._report(callee, options)
 
     def _builtin(self, overload: object, callee: object) -> None:
-        if self._is_news(callee) and wanted(Event.SKIPPED) and user_is_calling():
+        if self._is_news(callee) and wanted(Event.SKIPPED) and self._lines.user_is_calling():
             reason = Reason.BUILTIN if overload is callee else Reason.BUILTIN_REPLACED
-            reporter(ENGINE).skipped(name_of(callee), reason, calling_line())
+            reporter(ENGINE).skipped(name_of(callee), reason, self._lines.caller())
 
     def _report(self, callee: object, options: Any) -> None:
         code = _own_code(callee)
         refused = self._refused.get(code) if code else None
-        reason, text = refused or _why_left(callee, code, options)
+        reason, text, hint = refused or (*_why_left(callee, code, options), {})
         if reason is None or (reason == Reason.FRAMEWORK_API and not wanted(Event.SKIPPED)):
             return
         written = code_of(callee)
         mine = reason == Reason.NO_SOURCE or (written and is_user_file(written.co_filename))
-        if mine or user_is_calling():
+        if mine or self._lines.user_is_calling():
             event = Event.FALLBACK if refused or reason == Reason.NO_SOURCE else Event.SKIPPED
-            fields = {Key.CALLEE: _name(callee)}
-            reporter(ENGINE).report(event, calling_line(), reason, text, fields)
+            fields = {Key.CALLEE: _name(callee)} | hint
+            reporter(ENGINE).report(event, self._lines.caller(), reason, text, fields)
 
     def _is_news(self, callee: object) -> bool:
         """Outside a trace, converted code decides again on every call: stop early for those."""
@@ -149,7 +149,7 @@ def _own_code(callee: object) -> CodeType | None:
 def _why_left(callee: Any, code: CodeType | None, options: Any) -> tuple[Reason | None, str | None]:
     """The first reason that holds, in the engine's order. None if it is converted elsewhere."""
     function, kind = _function(callee), type(callee)
-    if code and code.co_qualname.startswith("do_not_convert."):
+    if code and code.co_name == "wrapper" and "DISABLED" in code.co_names:
         return Reason.MARKED, None
     if type(function) is FunctionType and "autograph_info__" in vars(function):
         return None, None
@@ -163,7 +163,7 @@ def _why_left(callee: Any, code: CodeType | None, options: Any) -> tuple[Reason 
     if str(module).partition(".")[0] in _FRAMEWORKS:
         return Reason.FRAMEWORK_API, None
     if code and code.co_filename == "<string>":
-        return Reason.NO_SOURCE, "Python has no source for it"
+        return Reason.NO_SOURCE, NO_SOURCE
     if code and is_user_file(code.co_filename):
         if code.co_flags & inspect.CO_GENERATOR:
             return Reason.GENERATOR, None

@@ -3,25 +3,18 @@
 import contextlib
 import functools
 import sys
-import time
 from types import CodeType, FunctionType
 from typing import Any, Final
 
-from d2s_logging._core.code import name_of, render
+from d2s_logging._core.code import name_of
 from d2s_logging._core.conversion import current, reporter
-from d2s_logging._core.reporter import Reporter, tracks_changes
+from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
-from d2s_logging._engines.autograph.failures import refusal
-from d2s_logging._engines.autograph.lines import (
-    ENGINE,
-    calling_line,
-    defined_at,
-    is_converted_call,
-    note_path,
-    user_is_calling,
-)
+from d2s_logging._engines.autograph.lines import ENGINE, Lines, is_converted_call
+from d2s_logging._engines.autograph.refusals import refusal
 from d2s_logging._engines.autograph.state import Rewrite, running_trace
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
+from d2s_logging._engines.kit.passes import Passes
 from d2s_logging._engines.kit.places import frames, is_user_file, report_source
 from d2s_logging._model.events import Event
 
@@ -33,81 +26,75 @@ _PASSES: Final = (
 )
 
 
-def hooks(root: str) -> list[Hook]:
-    return [
-        observe(
-            f"{root}.pyct.transpiler:GenericTranspiler.transform_function",
-            functools.partial(_rewritten, root),
-        ),
-        *(
-            observe(f"{root}.converters.{name}:transform", functools.partial(_passed, level, name))
+class Rewrites:
+    def __init__(self, root: str, lines: Lines) -> None:
+        self._root, self._lines = root, lines
+
+    def hooks(self) -> list[Hook]:
+        rewrite = f"{self._root}.pyct.transpiler:GenericTranspiler.transform_function"
+        passes = (
+            observe(
+                f"{self._root}.converters.{name}:transform",
+                functools.partial(_passed, level, name),
+                shows="passes",
+            )
             for level, name in enumerate(_PASSES, 1)
-        ),
-    ]
+        )
+        return [observe(rewrite, self._rewritten, shows="source and generated code"), *passes]
 
+    def report_function(self, into: Reporter, function: FunctionType) -> None:
+        """One of the user's functions is converted."""
+        self._lines.note(function)
+        report_source(into, function.__code__)
 
-def report_function(into: Reporter, function: FunctionType) -> None:
-    note_path(function)
-    report_source(into, function.__code__)
+    def report_library(self, code: CodeType) -> None:
+        """That a function of Python's or of Keras's is converted is news at the user's call."""
+        if wanted(Event.CONVERTED) and self._lines.user_is_calling():
+            reporter(ENGINE).converted(name_of(code), self._lines.caller())
 
-
-def report_library(code: CodeType) -> None:
-    """That a function of the standard library or Keras is converted is news at the user's call."""
-    if wanted(Event.CONVERTED) and user_is_calling():
-        reporter(ENGINE).converted(name_of(code), calling_line())
-
-
-def _rewritten(root: str, transpiler: object, function: Any, user_context: object) -> Watch:
-    """Only called for a function that isn't in the engine's cache."""
-    code = function.__code__
-    if not is_user_file(code.co_filename) and _falls_back(root):
-        _, error = yield  # its passes are no news
+    def _rewritten(self, transpiler: object, function: Any, user_context: object) -> Watch:
+        """Only called for a function that isn't in the engine's cache."""
+        code = function.__code__
+        if not is_user_file(code.co_filename) and self._falls_back():
+            _, error = yield  # its passes are no news
+            if error is None:
+                self.report_library(code)
+            return
+        call, trace = self._lines.caller(), running_trace()
+        if trace:
+            trace.adopt(code)
+        own = trace if trace and trace.code is code else None
+        rewrite = own or Rewrite(self._lines.defined_at(code, name_of(code)), code)
+        with contextlib.nullcontext() if own else rewrite:
+            self.report_function(rewrite, function)
+            rewrite.passes = Passes(rewrite)
+            result, error = yield
+            rewrite.passes = None
+            if error is None:
+                rewrite.final(lambda: result[0])
+            if error is not None and not self._falls_back():
+                if not own:
+                    reason, line, hint = refusal(error, code)
+                    rewrite.failed(error, line, reason, hint)
+            elif not own:
+                rewrite.finished()
         if error is None:
-            report_library(code)
-        return
-    call, trace = calling_line(), running_trace()
-    if trace:
-        trace.adopt(code)
-    own = trace if trace and trace.code is code else None
-    rewrite = own or Rewrite(defined_at(code, name_of(code)), code)
-    with contextlib.nullcontext() if own else rewrite:
-        report_function(rewrite, function)
-        rewrite.rewriting, rewrite.text = True, None
-        result, error = yield
-        rewrite.rewriting = False
-        if error is None:
-            rewrite.final(lambda: result[0])
-        if error and not _falls_back(root):
-            if not own:
-                reason, line = refusal(error, code)
-                rewrite.failed(error, line, reason)
-        elif not own:
-            rewrite.finished()
-    if error is None:
-        reporter(ENGINE).converted(name_of(code), call)
+            reporter(ENGINE).converted(name_of(code), call)
 
-
-def _falls_back(root: str) -> bool:
-    """A call goes on unconverted after an error, which `to_graph` and strict mode raise."""
-    for frame in frames():
-        if frame.f_code.co_name == "_convert_actual":
-            called = frame.f_back is not None and is_converted_call(frame.f_back)
-            strict = sys.modules[f"{root}.impl.api"].is_autograph_strict_conversion_mode()
-            return called and not strict
-    return False
+    def _falls_back(self) -> bool:
+        """A call goes on unconverted after an error, which `to_graph` and strict mode raise."""
+        for frame in frames():
+            if frame.f_code.co_name == "_convert_actual":
+                called = frame.f_back is not None and is_converted_call(frame.f_back)
+                strict = sys.modules[f"{self._root}.impl.api"].is_autograph_strict_conversion_mode()
+                return called and not strict
+        return False
 
 
 def _passed(level: int, name: str, tree: Any, *args: object, **kwargs: object) -> Watch:
     rewrite = current(ENGINE)
-    if not (isinstance(rewrite, Rewrite) and rewrite.rewriting):
-        return
-    tracked = tracks_changes()
-    before = (rewrite.text or render(tree)) if tracked else None
-    start = time.perf_counter()
-    result, error = yield
-    if error is None:
-        seconds = time.perf_counter() - start
-        rewrite.text = render(result) if tracked else None
-        changed = rewrite.text != before if tracked else None
-        rewrite.applied(level, name, changed, seconds)
-        rewrite.transformed(level, name, rewrite.text or result, changed)
+    if isinstance(rewrite, Rewrite) and (passes := rewrite.passes):
+        passes.start(tree)
+        result, error = yield
+        if error is None:
+            passes.done(level, name, result)

@@ -1,34 +1,101 @@
-"""How the arguments of two traces of a `tf.function` differ. TensorFlow keeps a type for each."""
+"""The arguments of a trace of a `tf.function`, and how two differ. TensorFlow types each one."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from types import CodeType
 from typing import Any
 
 from tensorflow.core.function.trace_type import default_types
 
+from d2s_logging._engines.autograph.graphs import type_text
 from d2s_logging._engines.kit.changes import Change, shown, strings_in
 from d2s_logging._model.fields import Aspect
 
 
-def differences(before: Any, after: Any) -> list[Change]:
+def declared(code: CodeType | None) -> tuple[str, ...]:
+    """A function's named parameters. TensorFlow lists the keys of its `**kwargs` among them."""
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+
+
+def differences(before: Any, after: Any, named: Collection[str]) -> list[Change]:
     """Between two `FunctionType`s."""
     old, new = _arguments(before), _arguments(after)
     if old.keys() != new.keys():
-        counts = (str(len(old)), str(len(new))) if len(old) != len(new) else ()
-        return [Change("the arguments", Aspect.LENGTH if counts else Aspect.TYPE, *counts)]
-    return [change for name in new for change in _compare(f"argument {name}", old[name], new[name])]
+        if len(old) != len(new):
+            return [Change("the arguments", Aspect.LENGTH, str(len(old)), str(len(new)))]
+        return [Change("the keywords", Aspect.VALUE)]
+    return [
+        change
+        for name, label in _labels(after, named).items()
+        for change in _compare(f"argument {label}", old[name], new[name])
+    ]
 
 
-def strings(signature: Any) -> Iterator[str]:
+def strings(signature: Any, named: Collection[str]) -> Iterator[str]:
+    """The run-time strings and keys in a call's arguments."""
+    labels = _labels(signature, named)
+    yield from strings_in(dict.fromkeys(name for name in labels if "…" in labels[name]))
     pending = list(_arguments(signature).values())
     while pending:
         kind = pending.pop()
         if isinstance(kind, default_types.Literal):
             yield from strings_in(kind.value)
+        elif isinstance(kind, default_types.Dict):
+            yield from strings_in(dict.fromkeys(k for k in kind.mapping if type(k) in (str, int)))
         pending += [part for _, part in (_parts(kind) or {}).values()]
+
+
+def specs(signature: Any, named: Collection[str]) -> list[str]:
+    """`x: float32[?, 3]` for each tensor that a concrete function takes."""
+
+    def leaves(label: str, kind: Any) -> Iterator[str]:
+        if (parts := _parts(kind)) is not None:
+            for step, part in parts.values():
+                yield from leaves(label + step, part)
+        elif not isinstance(kind, default_types.Literal | default_types.Weakref):
+            yield f"{label}: {spec_text(kind)}"
+
+    kinds = _arguments(signature)
+    return [s for name, label in _labels(signature, named).items() for s in leaves(label, kinds[name])]
+
+
+def spec_text(spec: Any) -> str:
+    """Of a tensor or its spec, or else the name of its type."""
+    is_tensor = type(spec).__module__.startswith("tensorflow") and hasattr(spec, "dtype")
+    return type_text(spec) if is_tensor and hasattr(spec, "shape") else type(spec).__name__
+
+
+def literal(signature: Any, name: str) -> object:
+    """The Python value that a parameter was traced for, if it was for one."""
+    kind = _arguments(signature).get(name)
+    return kind.value if isinstance(kind, default_types.Literal) else None
+
+
+def all_are_tensors(signature: Any) -> bool:
+    return all(type(kind).__name__ == "TensorSpec" for kind in _arguments(signature).values())
+
+
+def is_xla(options: Any) -> bool:
+    """Whether a trace with these `TracingOptions` is for `jit_compile=True`."""
+    return (options.attributes or {}).get("_XlaMustCompile") is True
+
+
+def axes(change: Change) -> list[int]:
+    """Those along which a shape changed. None do if its rank changed."""
+    old, new = (re.findall(r"\d+|None", text or "") for text in (change.before, change.after))
+    return [n for n, size in enumerate(new) if size != old[n]] if len(old) == len(new) else []
 
 
 def _arguments(signature: Any) -> dict[str, Any]:
     return {name: parameter.type_constraint for name, parameter in signature.parameters.items()}
+
+
+def _labels(signature: Any, named: Collection[str]) -> dict[str, str]:
+    """A parameter that only a keyword can give, and that isn't declared, is a run-time key."""
+    return {
+        name: "kwargs[…]" if given.kind is given.KEYWORD_ONLY and name not in named else name
+        for name, given in signature.parameters.items()
+    }
 
 
 def _parts(kind: Any) -> dict[object, tuple[str, Any]] | None:

@@ -1,18 +1,19 @@
 """The conversions that can be running: a trace of a `tf.function`, or a rewrite of a function."""
 
 from types import CodeType
+from typing import Any
 
 from d2s_logging._core.code import Site, site_of
 from d2s_logging._core.conversion import Conversion, current
 from d2s_logging._engines.autograph.lines import ENGINE
+from d2s_logging._engines.kit.passes import Passes
 
 
 class Rewrite(Conversion):
     def __init__(self, site: Site, code: CodeType | None) -> None:
         super().__init__(ENGINE, site)
         self.code = code
-        self.rewriting = False
-        self.text: str | None = None  # the code after the last pass, if changes are tracked
+        self.passes: Passes | None = None  # while the function is being rewritten
 
 
 class Trace(Rewrite):
@@ -26,12 +27,31 @@ class Trace(Rewrite):
         super().__init__(site, code)
         self.internal = internal
         self.errors: list[BaseException] = []  # those that traces below this one have reported
+        self.inner: list[Any] = []  # the `Graph`s that it calls
+        self.retraced_at: Site | None = None  # the call whose retrace this is, or follows from
+        self.search: Any = None  # the `Search` for frozen values, if they are logged
 
     def adopt(self, code: CodeType) -> None:
         if self.internal:
             self.internal, self.code, self.site = False, code, site_of(code)
 
 
+class Save(Trace):
+    """A call of `tf.saved_model.save`. It traces each function again, and that is no fault."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, None, internal=False)
+        self.functions: list[Any] = []  # the concrete functions behind the signatures
+        self.is_served = False  # whether one of them is the default signature
+
+
 def running_trace() -> Trace | None:
     conversion = current(ENGINE)
     return conversion if isinstance(conversion, Trace) else None
+
+
+def running_save() -> Save | None:
+    conversion = current(ENGINE)
+    while conversion and not isinstance(conversion, Save):
+        conversion = conversion.parent
+    return conversion

@@ -12,7 +12,8 @@ from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.kit.held import strings_held
 from d2s_logging._engines.kit.places import as_written, user_stack
 from d2s_logging._engines.kit.rules import Rule, diagnose
-from d2s_logging._engines.torch_export.state import Export, made_at, named
+from d2s_logging._engines.kit.stacks import sites_of
+from d2s_logging._engines.torch_export.state import Export, made_at
 from d2s_logging._model import hints
 from d2s_logging._model.fields import Fields, Key, Placement
 from d2s_logging._model.reasons import Reason
@@ -84,8 +85,8 @@ def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure
 
     export.hide(strings_held(error, as_written))
     message, cause = safe_str(error), cause_of(error)
-    traced = [(at.filename, at.lineno, at.name) for at in getattr(error, "real_stack", None) or ()]
-    stack = export.sizes.blame(message) or user_stack(error) + named(traced, export.codes)
+    traced = [(at.filename, at.lineno) for at in getattr(error, "real_stack", None) or ()]
+    stack = export.sizes.blame(message) or user_stack(error) + sites_of(traced)
     site = stack[-1] if stack else export.site.called_from(export.call)
     violation = (
         _VIOLATION.search(message) if "unexpectedly" in message or "violated" in message else None
@@ -106,8 +107,7 @@ def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure
 def after_tracing(into: Reporter, error: BaseException, stage: str, call: Site) -> Failure:
     """Explain an error in lowering or saving a program, at the operator that was being handled."""
     *_, root = chain = list(_causes(error))
-    codes = into.codes if isinstance(into, Export) else ()
-    stack = next(filter(None, (made_at(node, codes) for node in _nodes(chain))), [])
+    stack = next(filter(None, map(made_at, _nodes(chain))), [])
     summary = safe_str(root).strip().partition("\n")[0]
     reason, _ = diagnose(_RULES, summary)
     fields = {Key.REASON_TEXT: f"{type(root).__name__}: {summary}", Key.STAGE: stage}

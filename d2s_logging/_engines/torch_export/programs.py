@@ -10,9 +10,11 @@ from d2s_logging._core.code import Site, code_of, name_of, site_of
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import strings_in
+from d2s_logging._engines.kit.frozen import Watcher
+from d2s_logging._engines.kit.sampling import Sampler
 from d2s_logging._engines.kit.held import attribute_strings
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
-from d2s_logging._engines.kit.places import caller, frames, is_user_file
+from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
 from d2s_logging._engines.torch_export import failures, specs
 from d2s_logging._engines.torch_export.state import ENGINE, Export, running
 from d2s_logging._engines.torch_export.training import report_training_mode
@@ -22,6 +24,7 @@ from d2s_logging._model.reasons import Reason
 
 _DYNAMO, _EXPORTED = (1, "dynamo_graph"), (2, "exported_graph")
 _DECOMPOSED: Final = (3, "decomposed_graph")
+_FROZEN_HINTS: Final = {"random": "torch-export-frozen-random"}
 _TRACE, _ONNX = "torch.export._trace", "torch.onnx._internal.exporter"
 
 
@@ -69,15 +72,18 @@ class Programs:
             if code := code_of(type(mod).forward):
                 export.meet(code)
             export.sizes.clear()
+            watcher = Watcher(export, as_written, _FROZEN_HINTS)
+            export.sampler = Sampler(watcher) if wanted(Event.FROZEN) and not strict else None
             with contextlib.closing(export.watch_tracing()):
                 export.tracing = True
                 program, error = yield
-                export.tracing = False
+                export.tracing, export.sampler = False, None
             if error is not None:
                 export.failures.append(failures.while_tracing(export, error, strict))
             else:
                 self._known[program], export.program = known, program
                 self._report_graph(export, program, _EXPORTED)
+                watcher.finish()
                 if known.mode == "train":
                     report_training_mode(export, program)
             if export is not outer:

@@ -1,9 +1,7 @@
 """The export that is running, and where the user's code is in it."""
 
-import re
 import sys
-from collections.abc import Iterable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, Final
 
 from d2s_logging._core.code import Site, name_of, site_of
@@ -11,12 +9,13 @@ from d2s_logging._core.conversion import Conversion, current
 from d2s_logging._engines.kit.hooks import Attachment, Hook, Watch, observe
 from d2s_logging._engines.kit.passes import Passes
 from d2s_logging._engines.kit.places import caller, frames, is_user_file, report_source
+from d2s_logging._engines.kit.sampling import Sampler
+from d2s_logging._engines.kit.stacks import sites_in
 from d2s_logging._engines.torch_export.sizes import SizeGuards
 from d2s_logging._model.fields import Language
 
 ENGINE: Final = "torch.export"
 
-_FRAME: Final = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)', re.MULTILINE)
 _COMPREHENSIONS: Final = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _SHAPES: Final = "torch.fx.experimental.symbolic_shapes"
 
@@ -31,6 +30,7 @@ class Export(Conversion):
         self.codes: set[CodeType] = set()  # the user's functions that made an operator
         self.sizes = SizeGuards()
         self.tracing = False
+        self.sampler: Sampler | None = None  # while Python runs the model, in a non-strict export
         self.failures: list[Any] = []  # a `Failure` for each attempt that raised
         self.program: Any = None
         self._calls: set[tuple[CodeType, int, CodeType]] = set()
@@ -60,18 +60,22 @@ class Export(Conversion):
         ]
 
     def _node(self, *args: object, **kwargs: object) -> Watch:
-        stack = traced_stack()
+        python = _running()
+        stack = traced_stack(python)
         for (above, line), (code, _) in zip(stack, stack[1:], strict=False):  # noqa: RUF007
             if (above, line, code) not in self._calls:
                 self._calls.add((above, line, code))
                 self.converted(name_of(code), site_of(above, line))
         for code, _ in stack:
             self.meet(code)
+        if self.sampler:
+            for frame in reversed(python):
+                self.sampler.reached(frame)
         return
         yield
 
     def _guard(self, shapes: Any, expression: Any, value: Any) -> Watch:
-        self.sizes.add(shapes, expression, value, [site_of(*step) for step in traced_stack()])
+        self.sizes.add(shapes, expression, value, [site_of(*step) for step in traced_stack(_running())])
         return
         yield
 
@@ -81,7 +85,7 @@ def running() -> Export | None:
     return conversion if isinstance(conversion, Export) else None
 
 
-def traced_stack() -> list[tuple[CodeType, int]]:
+def traced_stack(python: list[FrameType]) -> list[tuple[CodeType, int]]:
     """The user's lines that the export has reached, outermost first: run, or traced by Dynamo."""
     steps = []
     dynamo = sys.modules.get("torch._dynamo.symbolic_convert")
@@ -90,11 +94,7 @@ def traced_stack() -> list[tuple[CodeType, int]]:
     while tracer is not None:
         steps.append((tracer.f_code, tracer.lineno))
         tracer = getattr(tracer, "parent", None)
-    for frame in frames():
-        code = frame.f_code
-        if code.co_name == "_export" and frame.f_globals["__name__"] == "torch.export._trace":
-            break
-        steps.append((code, frame.f_lineno))
+    steps += [(frame.f_code, frame.f_lineno) for frame in python]
     return [
         (code, line)
         for code, line in reversed(steps)
@@ -102,22 +102,18 @@ def traced_stack() -> list[tuple[CodeType, int]]:
     ]
 
 
-def made_at(node: Any, codes: Iterable[CodeType] = ()) -> list[Site]:
+def _running() -> list[FrameType]:
+    """The user's frames inside the export, innermost first."""
+    found = []
+    for frame in frames():
+        code = frame.f_code
+        if code.co_name == "_export" and frame.f_globals["__name__"] == "torch.export._trace":
+            break
+        if is_user_file(code.co_filename):
+            found.append(frame)
+    return found
+
+
+def made_at(node: Any) -> list[Site]:
     """The user's lines that made one of a graph's operators, outermost first."""
-    found = _FRAME.findall(node.meta.get("stack_trace") or "")
-    return named(((path, int(line), name) for path, line, name in found), codes)
-
-
-def named(entries: Iterable[tuple[str, int, str]], codes: Iterable[CodeType]) -> list[Site]:
-    """The user's lines in one of torch's stacks, which has bare names such as `forward`."""
-    sites = []
-    for path, line, name in entries:
-        if is_user_file(path) and name not in _COMPREHENSIONS:
-            above = [
-                code
-                for code in codes
-                if (code.co_filename, code.co_name) == (path, name) and code.co_firstlineno <= line
-            ]
-            code = max(above, key=lambda code: code.co_firstlineno, default=None)
-            sites.append(site_of(code, line) if code else Site(name, path, line))
-    return sites
+    return sites_in(node.meta.get("stack_trace") or "")

@@ -17,7 +17,7 @@ def report_training_mode(export: Export, program: Any) -> None:
     found = [(node, effect) for node in operators(program) if (effect := _effect(node))]
     if found:
         effects = "; ".join(dict.fromkeys(effect for _, effect in found))
-        stack = made_at(found[0][0], export.codes)
+        stack = made_at(found[0][0])
         export.report(
             Event.FROZEN,
             export.site.called_from(export.call),

@@ -1,0 +1,124 @@
+"""Shows the kit's `Watcher` what the Python in a trace reads and calls."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, Final
+
+import tensorflow
+
+from d2s_logging._engines.autograph.lines import Lines, calling_frame
+from d2s_logging._engines.autograph.state import Trace, running_trace
+from d2s_logging._engines.kit.frozen import Snapshot, Watcher
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe
+from d2s_logging._engines.kit.places import frames, is_user_file
+from d2s_logging._engines.kit.sampling import Sampler
+
+_HINTS: Final = {
+    "random": "tf-frozen-random",
+    "clock": "tf-frozen-clock",
+    "iterator": "tf-frozen-iterator",
+    "state": "tf-stale-state",
+    "print": "tf-print-once",
+    "log": "tf-print-once",
+    "counter": "tf-counter-once",
+}
+_SHOWS: Final = "frozen values"
+
+
+class Search:
+    """The search for what one trace freezes."""
+
+    def __init__(self, trace: Trace, lines: Lines, converts_print: bool) -> None:
+        self.watcher = Watcher(trace, lines.locate, _HINTS)
+        self.converts_print = converts_print
+        self._sampler = Sampler(self.watcher)
+        self._is_users: dict[str, bool] = {}
+
+    def sample(self, frame: FrameType | None) -> None:
+        """An operator is being made: look at the user's functions that run unconverted."""
+        found, known = [], self._is_users
+        while frame and (code := frame.f_code).co_name != "_create_concrete_function":
+            if (is_users := known.get(path := code.co_filename)) is None:
+                is_users = known[path] = is_user_file(path)
+            if is_users:
+                found.append(frame)
+            elif code.co_name == "build_wrapper":  # Keras is making a layer's weights
+                return
+            frame = frame.f_back
+        for step in reversed(found):
+            self._sampler.reached(step)
+
+    def finish(self) -> Snapshot | None:
+        """A trace that created variables is discarded, and what it drew for them is meant."""
+        self._sampler.close()
+        for frame in frames():
+            if frame.f_code.co_name == "_initialize":
+                return None if frame.f_locals.get("created_variables") else self.watcher.finish()
+            if frame.f_code.co_name in ("_call", "func_graph_from_py_func"):
+                break
+        return self.watcher.finish()
+
+
+def hooks(root: str) -> list[Hook]:
+    def install(trap: Trap) -> Callable[[], None]:
+        """Generated code gets its operators from a module that is in no package."""
+        transpiler = importlib.import_module(f"{root}.impl.api")._TRANSPILER
+        operators = transpiler.get_extra_locals()["ag__"]
+        original = operators.ld
+        operators.ld = _watching_loads(original, trap)
+        return functools.partial(setattr, operators, "ld", original)
+
+    made = "tensorflow.python.framework.ops:Graph._create_op_helper"
+    return [
+        Hook(f"{root}.operators.variables:ld", install, _SHOWS),
+        observe(f"{root}.impl.conversion:is_in_allowlist_cache", _called, _is_searching, _SHOWS),
+        observe(made, _operator_made, _is_searching, _SHOWS),
+    ]
+
+
+def _search() -> Any:
+    """Under `tf.init_scope`, code is meant to run once."""
+    trace = running_trace()
+    return trace.search if trace and not tensorflow.executing_eagerly() else None
+
+
+def _is_searching() -> bool:
+    return _search() is not None
+
+
+def _watching_loads(original: Callable[[Any], Any], trap: Trap) -> Callable[[Any], Any]:
+    """Generated code passes each name that it reads through `ld`."""
+
+    @functools.wraps(original)
+    def load(value: Any) -> Any:
+        if search := _search():
+            with trap:
+                search.watcher.ran(frame := sys._getframe(1))
+                if value is print and not search.converts_print:  # no `converted_call` sees it
+                    search.watcher.called(print, frame)
+        try:
+            return original(value)
+        except BaseException as error:
+            leave_out_this_frame(error)
+            raise
+
+    return load
+
+
+def _called(callee: Any, options: object) -> Watch:
+    """The engine's first question about each callee."""
+    if callee is not print and (frame := calling_frame()):
+        watcher = _search().watcher
+        watcher.called(callee, frame)
+        watcher.entered(next((vars(k)["__call__"] for k in type(callee).__mro__ if "__call__" in vars(k)), None))
+    return
+    yield
+
+
+def _operator_made(*args: object, **kwargs: object) -> Watch:
+    _search().sample(sys._getframe())
+    return
+    yield

@@ -1,0 +1,47 @@
+"""Names the functions that Keras traces after the model that they run."""
+
+from types import FunctionType, MethodType
+from typing import Any
+
+from d2s_logging._core.code import Site, code_of, site_of
+from d2s_logging._engines.kit.frozen import state
+from d2s_logging._engines.kit.places import is_user_file
+
+
+def model_site(function: Any, call: Site) -> Site | None:
+    """`Net.train_step` for the closure that `fit` traces, and `Net.call` for a model's `__call__`."""
+    model, method = _model_and_method(function)
+    if model is None:
+        return None
+    code = code_of(getattr(type(model), method, None))
+    if code and is_user_file(code.co_filename):
+        return site_of(code)
+    return Site(f"{type(model).__name__}.{method}").called_from(call)
+
+
+def is_loop_over_steps(function: Any) -> bool:
+    """Whether it only calls a step that has a trace of its own."""
+    code = code_of(function)
+    return bool(code and code.co_name == "multi_step_on_iterator" and _is_keras(function))
+
+
+def _model_and_method(function: Any) -> tuple[Any, str]:
+    if _is_layer(owner := function.__self__ if type(function) is MethodType else function):
+        name = "__call__" if owner is function else function.__name__
+        return (owner, "call") if name == "__call__" else (None, "")
+    if type(function) is not FunctionType or not _is_keras(function):
+        return None, ""
+    names = function.__code__.co_freevars
+    cells = {name: state.follow(function, (state.Cell(at),)) for at, name in enumerate(names)}
+    if type(step := cells.get("step_function")) is MethodType:
+        return step.__self__, step.__name__
+    is_predicting = "make_predict_function" in function.__qualname__
+    return (cells.get("self"), "predict_step") if is_predicting else (None, "")
+
+
+def _is_keras(function: Any) -> bool:
+    return str(function.__module__).startswith("keras.")
+
+
+def _is_layer(value: object) -> bool:
+    return any(kind.__module__ == "keras.src.layers.layer" for kind in type(value).__mro__)

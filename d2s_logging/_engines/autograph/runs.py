@@ -1,0 +1,232 @@
+"""Each run of a graph: XLA's recompiles, sizes and state that it has frozen, and its errors."""
+
+import functools
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, Final
+
+import tensorflow
+from tensorflow.python.framework import errors
+
+from d2s_logging._compat import handled_error
+from d2s_logging._core.code import Site, code_of, name_of
+from d2s_logging._core.context import safe_str
+from d2s_logging._core.conversion import Conversion
+from d2s_logging._core.reporter import Reporter
+from d2s_logging._core.runtime import wanted
+from d2s_logging._engines.autograph import signatures
+from d2s_logging._engines.autograph.failures import Failures
+from d2s_logging._engines.autograph.graphs import Graph, Graphs, with_callees
+from d2s_logging._engines.autograph.lines import ENGINE, Lines
+from d2s_logging._engines.autograph.state import running_trace
+from d2s_logging._engines.autograph.traces import PACKAGE
+from d2s_logging._engines.kit.changes import Change, nearest, strings_in
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, observe, replace
+from d2s_logging._engines.kit.stacks import sites_in
+from d2s_logging._model.events import Event
+from d2s_logging._model.fields import Aspect, Key, Stage
+from d2s_logging._model.hints import hint
+from d2s_logging._model.reasons import Reason
+
+_RUN: Final = f"{PACKAGE}.atomic_function:InterpolateRuntimeError"
+_FILTER: Final = "tensorflow.python.util.traceback_utils:_process_traceback_frames"
+_SHOWS: Final = "errors in a running graph, XLA's recompiles and stale state"
+_MOST_STRINGS, _MOST_SIZES, _COMPARED = 1000, 10_000, 32
+_NODE: Final = re.compile(r"\[\[\{\{node ([^}]+)\}\}\]\]")
+_GRADIENT: Final = re.compile(r"(?:^|/)(?:gradient_tape|gradients(?:_\d+)?)/(.*)")
+
+
+class Runs:
+    def __init__(self, lines: Lines, failures: Failures, graphs: Graphs) -> None:
+        self._lines, self._failures, self._graphs = lines, failures, graphs
+
+    def hooks(self) -> list[Hook]:
+        return [
+            replace(f"{_RUN}.__enter__", _timing, _SHOWS),
+            replace(f"{_RUN}.__exit__", self._watching, _SHOWS),
+            observe(_FILTER, self._call_failed, shows="errors in a call's arguments"),
+        ]
+
+    def _watching(self, original: Callable[..., bool]) -> Callable[..., bool]:
+        """Every run of a graph passes here, and most cost a few look-ups."""
+        trap = Trap(ENGINE, _RUN, _SHOWS)
+
+        @functools.wraps(original)
+        def leave(run: Any, kind: object, error: BaseException | None, stack: Any) -> bool:
+            handled = original(run, kind, error, stack)
+            try:
+                if error is None:
+                    self._ran(run)
+                else:
+                    self._run_failed(run._func, error, stack.tb_frame.f_locals.get("args", ()))
+            except Exception as ours:
+                trap.catch(ours)
+            return handled
+
+        return leave
+
+    def _ran(self, run: Any) -> None:
+        graph = run._func._cached_graph
+        if (known := self._graphs.by_id.get(id(graph))) is None:
+            if graph is None:
+                return
+            known = self._graphs.add(graph, Graph(Site("a loaded signature")))
+        known.runs += 1
+        if known.runs > 1:
+            for snapshot in known.snapshots:
+                snapshot.reused()
+        if not run._func._bound_context._thread_local_data.is_eager:
+            if (trace := running_trace()) and known not in trace.inner:
+                trace.inner.append(known)
+        elif known.sizes is not None or known.runs >= known.next_check:
+            inputs = sys._getframe(2).f_locals["args"]
+            if known.runs >= known.next_check:
+                known.next_check = known.runs + known.runs // 8
+                self._check_sizes(known, graph, inputs)
+            if known.sizes is not None:
+                self._note_sizes(known, graph, inputs, run.started)
+
+    def _check_sizes(self, known: Graph, graph: Any, inputs: Any) -> None:
+        """A concrete function or a loaded signature takes any shape, whatever it was traced for."""
+        if not (known.is_users or graph.name.startswith("signature_wrapper")):
+            known.next_check = sys.maxsize
+            return
+        for number, (spec, given) in enumerate(zip(_arguments(graph), inputs, strict=False)):
+            if spec.dtype.is_numeric and not spec.shape.is_compatible_with(given.shape):
+                sizes = str(spec.shape.as_list()), str(given.shape.as_list())
+                change = Change(_subject(known, graph, number), Aspect.SHAPE, *sizes)
+                fields = change.fields()
+                if axes := signatures.axes(change):
+                    fields |= hint("tf-fixed-size", axis=axes[0])
+                text = "The graph was traced for another shape, and TensorFlow runs it unchecked"
+                call = known.site.called_from(self._lines.caller())
+                Reporter(ENGINE, call).report(Event.FROZEN, None, Reason.SHAPE_FROZEN, text, fields)
+
+    def _note_sizes(self, known: Graph, graph: Any, inputs: Any, started: float) -> None:
+        """XLA compiles a graph anew for each set of shapes, with no new trace."""
+        assert known.sizes is not None
+        if not known.sizes:
+            known.free = [n for n, spec in enumerate(_arguments(graph)) if _is_free(spec)]
+        shapes = tuple([inputs[number]._shape_tuple() for number in known.free])
+        if shapes in known.sizes or len(known.sizes) >= _MOST_SIZES:
+            return
+        earlier = list(known.sizes)[-_COMPARED:][::-1]
+        known.sizes[shapes] = None
+        if not known.free:
+            known.sizes = None
+        if not (earlier and wanted(Event.RECOMPILED)):
+            return
+        number, before, now = nearest(
+            [pair for pair in zip(known.free, old, shapes, strict=True) if pair[1] != pair[2]]
+            for old in earlier
+        )[0]
+        change = Change(_subject(known, graph, number), Aspect.SHAPE, str([*before]), str([*now]))
+        axes, name = signatures.axes(change), change.subject.split()[-1]
+        fields = hint("tf-xla-sizes", name=name, axis=axes[0]) if axes else {}
+        with Conversion(ENGINE, known.site) as compiling:
+            compiling.started = started
+            call = known.site.called_from(self._lines.caller())
+            change.report(compiling, call, "XLA compiled the graph again for this size", fields)
+            compiling.finished({Key.BACKEND_MS: round((time.perf_counter() - started) * 1000, 3)})
+
+    def _run_failed(self, function: Any, error: BaseException, inputs: Any) -> None:
+        """The end of a dataset is an error too, and the one that every training loop expects."""
+        expected = errors.OutOfRangeError | errors.CancelledError
+        if not isinstance(error, errors.OpError) or isinstance(error, expected):
+            return
+        graph, message = function._cached_graph, safe_str(error)
+        known = self._graphs.get(graph) or Graph(Site())
+        node = _NODE.search(message)
+        gradient = _GRADIENT.search(node[1]) if node else None
+        is_backward = bool(gradient or known.forward)
+        if is_backward:
+            forward = known.forward() if known.forward else graph
+            made = self._forward_lines(forward, gradient[1]) if gradient else []
+        else:
+            made = known.inside(sites_in(message))
+        if "tf2xla conversion failed" in message:
+            stage = Stage.COMPILE_BACKWARD if is_backward else Stage.COMPILE
+        else:
+            stage = Stage.BACKWARD if is_backward else Stage.FORWARD
+        into = running_trace() or Reporter(ENGINE, known.site)
+        into.hide(signatures.strings(function.function_type, known.parameters))
+        into.hide(_tensor_strings(inputs))
+        self._failures.after_tracing(into, error, stage, made)
+
+    def _forward_lines(self, graph: Any, name: str) -> list[Site]:
+        """A gradient's operators are named after the forward one, or after that one's scope."""
+        known = self._graphs.get(graph)
+        scope = re.split(r"_grad(?:/|$)", name)[0] if "_grad" in name else name.rpartition("/")[0]
+        if not (known and scope):
+            return []
+        operators = [op for part in with_callees(graph) for op in part.get_operations()]
+        found = [op for op in operators if op.name == scope] or [
+            op for op in operators if op.name.startswith(f"{scope}/")
+        ]
+        stacks = {tuple(known.made_at(op)) for op in found}
+        return list(stacks.pop()) if len(stacks) == 1 else []
+
+    def _call_failed(self, passed: Any) -> Watch:
+        """TensorFlow trims the traceback of each error that leaves a `tf.function`.
+
+        Those that no trace and no run has raised come from its arguments, or from its gradient.
+        """
+        yield
+        error, steps = handled_error(), [frame for frame, _ in traceback.walk_tb(passed)]
+        names = [frame.f_code.co_name for frame in steps]
+        is_a_call = names[1:3] == ["__call__", "_call"] and "polymorphic" in steps[1].f_code.co_filename
+        is_told = {"_create_concrete_function", "call_flat"}.intersection(names)
+        if error is None or not is_a_call or is_told or running_trace():
+            return
+        given = steps[1].f_locals
+        function = given["self"].python_function
+        into = Reporter(ENGINE, self._lines.defined_at(code_of(function), _name(function)))
+        into.hide(strings_in([given["args"], list(given["kwds"].values())]))
+        if "_GradientsHelper" in names:
+            operator = steps[names.index("_GradientsHelper")].f_locals.get("op")
+            known = self._graphs.get(getattr(operator, "graph", None))
+            made = known.made_at(operator) if known else []
+            self._failures.after_tracing(into, error, Stage.COMPILE_BACKWARD, made)
+        else:
+            self._failures.after_tracing(into, error, Stage.FORWARD, [])
+
+
+def _timing(original: Callable[[Any], None]) -> Callable[[Any], None]:
+    @functools.wraps(original)
+    def enter(run: Any) -> None:
+        run.started = time.perf_counter()
+        return original(run)
+
+    return enter
+
+
+def _name(function: Any) -> str:
+    name = name_of(function)
+    return "a loaded function" if name == "restored_function_body" else name
+
+
+def _arguments(graph: Any) -> list[Any]:
+    """A graph's placeholders, without those of what it captured."""
+    return list(graph.inputs[: len(graph.inputs) - len(graph.internal_captures)])
+
+
+def _is_free(spec: Any) -> bool:
+    return bool(spec.dtype.name != "resource" and not spec.shape.is_fully_defined())
+
+
+def _subject(known: Graph, graph: Any, number: int) -> str:
+    """A placeholder's name is its parameter's, or else is made from a key."""
+    name = graph.inputs[number].op.name
+    return f"argument {name}" if name in known.parameters else f"input {number}"
+
+
+def _tensor_strings(inputs: Any) -> Iterator[str]:
+    for tensor in inputs:
+        if tensorflow.is_tensor(tensor) and tensor.dtype == "string" and hasattr(tensor, "numpy"):
+            values = tensor.numpy()
+            yield from strings_in(
+                values if type(values) is bytes else [*values.flat[:_MOST_STRINGS]]
+            )
