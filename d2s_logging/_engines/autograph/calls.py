@@ -1,10 +1,8 @@
 """What AutoGraph decides for each callable that converted code calls."""
 
-import functools
 import inspect
 import sys
 import weakref
-from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Final
 
@@ -12,7 +10,7 @@ from d2s_logging._compat import handled_error
 from d2s_logging._core.code import code_of, name_of, site_of
 from d2s_logging._core.conversion import current, reporter
 from d2s_logging._core.runtime import runtime, wanted
-from d2s_logging._engines.autograph.lines import ENGINE, Lines, calling_frame, converted_call
+from d2s_logging._engines.autograph.lines import ENGINE, Lines, converted_call
 from d2s_logging._engines.autograph.refusals import NO_SOURCE, described, refusal
 from d2s_logging._engines.autograph.rewrites import Rewrites
 from d2s_logging._engines.autograph.state import running_trace

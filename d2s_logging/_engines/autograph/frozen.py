@@ -113,7 +113,9 @@ def _called(callee: Any, options: object) -> Watch:
     if callee is not print and (frame := calling_frame()):
         watcher = _search().watcher
         watcher.called(callee, frame)
-        watcher.entered(next((vars(k)["__call__"] for k in type(callee).__mro__ if "__call__" in vars(k)), None))
+        watcher.entered(
+            next((vars(k)["__call__"] for k in type(callee).__mro__ if "__call__" in vars(k)), None)
+        )
     return
     yield
 

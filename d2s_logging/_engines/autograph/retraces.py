@@ -105,7 +105,9 @@ def _works_as_a_tensor(code: CodeType, name: str) -> bool:
         if isinstance(user, ast.Call):
             callee = ast.unparse(user.func)
             is_a_size = re.search(r"zeros|ones|fill|split|top_k|one_hot", callee)
-            return callee in ("range", "tf.range") or (isinstance(node, ast.BinOp) and not is_a_size)
+            return callee in ("range", "tf.range") or (
+                isinstance(node, ast.BinOp) and not is_a_size
+            )
         return isinstance(user, ast.AugAssign | ast.Compare) or (
             isinstance(node, ast.BinOp) and isinstance(user, ast.Assign | ast.Return | ast.Lambda)
         )

@@ -31,9 +31,16 @@ def _with(pattern: str, fact: str) -> str:
 
 RULES: Final = (
     Rule(_BOOL, _BRANCH, "tf-assert", r"^assert "),
-    Rule(_with(_BOOL, "unconverted"), _BRANCH, "tf-unconverted-if", r"^(el)?if (?!.*\b(any|all|m(in|ax))\()"),
+    Rule(
+        _with(_BOOL, "unconverted"),
+        _BRANCH,
+        "tf-unconverted-if",
+        r"^(el)?if (?!.*\b(any|all|m(in|ax))\()",
+    ),
     Rule(_BOOL, _BRANCH, "tf-builtin-max", r"^(?!(el)?if |while ).*(?<![\w.])(min|max)\([^()]*,"),
-    Rule(_ITERATED, _BRANCH, "tf-unstack", r"[\[({].* for .* in [\w.]+[\])}]|^\w+(, \w+)+ = [\w.]+$"),
+    Rule(
+        _ITERATED, _BRANCH, "tf-unstack", r"[\[({].* for .* in [\w.]+[\])}]|^\w+(, \w+)+ = [\w.]+$"
+    ),
     Rule(f"{_BOOL}|{_ITERATED}", _BRANCH),
     Rule(_with("", "raised under a tensor's condition"), _BRANCH, "tf-raise", r"^raise "),
     Rule(_NUMPY, _VALUE, "tf-numpy"),
@@ -42,18 +49,36 @@ RULES: Final = (
         r"|not '?(Symbolic)?Tensor\b|len is not well defined|Tensor is unhashable",
         _VALUE,
     ),
-    Rule(_with(_VARIABLE, "optimizer"), _CALL, "tf-optimizer-build", r"(?P<name>[\w.]+)\.(apply|minimize)"),
+    Rule(
+        _with(_VARIABLE, "optimizer"),
+        _CALL,
+        "tf-optimizer-build",
+        r"(?P<name>[\w.]+)\.(apply|minimize)",
+    ),
     Rule(_VARIABLE, _CALL, "tf-variable-inside", r"\bVariable\(|layers\.[A-Z]\w+\("),
     Rule(_VARIABLE, _CALL),
     Rule(r"(?s)out of scope.*name=while_body", _SYNTAX, "tf-loop-list", r"\.append\("),
     Rule(_ESCAPED, _SYNTAX),
-    Rule(r"Tensor' object does not support item assignment", _SYNTAX, "tf-item-assignment", r"^[\w.]+\[[^:]*\] *=[^=]"),
+    Rule(
+        r"Tensor' object does not support item assignment",
+        _SYNTAX,
+        "tf-item-assignment",
+        r"^[\w.]+\[[^:]*\] *=[^=]",
+    ),
     Rule(r"Tensor' object does not support item assignment", _SYNTAX),
     Rule(r"not supported in Python for loops", _SYNTAX, "tf-python-loop", r"^for \w+ in range\("),
     Rule(r"within a TensorFlow loop|not supported in .* loop|started as non-Tensor", _SYNTAX),
-    Rule(rf"{_NAME} (must also be initialized in|is None at the end of) the \w+ branch", _MISMATCH, "tf-one-branch"),
+    Rule(
+        rf"{_NAME} (must also be initialized in|is None at the end of) the \w+ branch",
+        _MISMATCH,
+        "tf-one-branch",
+    ),
     Rule(rf"{_NAME} has dtype \w+ in the main branch", _MISMATCH, "tf-branch-dtype"),
-    Rule(rf"{_NAME} has dtype \w+ before the loop, but dtype (?P<dtype>\w+)", _MISMATCH, "tf-loop-dtype"),
+    Rule(
+        rf"{_NAME} has dtype \w+ before the loop, but dtype (?P<dtype>\w+)",
+        _MISMATCH,
+        "tf-loop-dtype",
+    ),
     Rule(rf"{_NAME} has shape \(\d[^()]*\) before the loop, but shape", _MISMATCH, "tf-loop-shape"),
     Rule(
         r"(main|else) branch|(before|enters) the loop|after one iteration|at the end of the it"
@@ -64,8 +89,15 @@ RULES: Final = (
     Rule(_NO_KERNEL, _CALL, "tf-xla-no-kernel"),
     Rule(r"must be a compile-time constant", _VALUE),
     Rule(r"No gradient defined for operation", _CALL),
-    Rule(r"references an 'untracked' resource(?s:.*)Trackable referencing this tensor = <", Reason.OTHER, "tf-untracked"),
-    Rule(r"Can not cast TensorSpec\(shape=.*?(dtype=[\w.]+),.* to TensorSpec\(shape=.*?\1,", Reason.SHAPE_FROZEN),
+    Rule(
+        r"references an 'untracked' resource(?s:.*)Trackable referencing this tensor = <",
+        Reason.OTHER,
+        "tf-untracked",
+    ),
+    Rule(
+        r"Can not cast TensorSpec\(shape=.*?(dtype=[\w.]+),.* to TensorSpec\(shape=.*?\1,",
+        Reason.SHAPE_FROZEN,
+    ),
     Rule(
         r"InvalidArgumentError|for '\{\{node|Dimensions? must|[Ii]ncompatible|Can not cast Tensor"
         r"|does not match type|must have the same dtype|conversion requested dtype"
@@ -85,8 +117,8 @@ def context(error: BaseException) -> str:
         elif code.co_name == "build" and "optimizer" in code.co_filename:
             facts["optimizer"] = True
         # Only a `raise` directly under the `if` is sure to depend on the tensor.
-        facts["raised under a tensor's condition"] = (
-            is_generated(frame) and _is_branch_of_a_tensor(frame.f_back)
+        facts["raised under a tensor's condition"] = is_generated(frame) and _is_branch_of_a_tensor(
+            frame.f_back
         )
     return "".join(f"\n<{fact}>" for fact, holds in facts.items() if holds)
 

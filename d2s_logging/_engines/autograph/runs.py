@@ -177,7 +177,9 @@ class Runs:
         yield
         error, steps = handled_error(), [frame for frame, _ in traceback.walk_tb(passed)]
         names = [frame.f_code.co_name for frame in steps]
-        is_a_call = names[1:3] == ["__call__", "_call"] and "polymorphic" in steps[1].f_code.co_filename
+        is_a_call = (
+            names[1:3] == ["__call__", "_call"] and "polymorphic" in steps[1].f_code.co_filename
+        )
         is_told = {"_create_concrete_function", "call_flat"}.intersection(names)
         if error is None or not is_a_call or is_told or running_trace():
             return

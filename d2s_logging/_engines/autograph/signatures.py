@@ -56,7 +56,9 @@ def specs(signature: Any, named: Collection[str]) -> list[str]:
             yield f"{label}: {spec_text(kind)}"
 
     kinds = _arguments(signature)
-    return [s for name, label in _labels(signature, named).items() for s in leaves(label, kinds[name])]
+    return [
+        s for name, label in _labels(signature, named).items() for s in leaves(label, kinds[name])
+    ]
 
 
 def spec_text(spec: Any) -> str:

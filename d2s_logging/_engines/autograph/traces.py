@@ -85,7 +85,9 @@ class Traces:
         is_own = code and code.co_filename.startswith(_TENSORFLOW)
         internal = bool(is_own and (_MACHINERY[0] in str(code) or not self._is_users_call()))
         call = self._lines.caller()
-        site = keras_steps.model_site(function, call) or self._lines.defined_at(code, name_of(function))
+        site = keras_steps.model_site(function, call) or self._lines.defined_at(
+            code, name_of(function)
+        )
         return Trace(site, code, internal or keras_steps.is_loop_over_steps(function))
 
     def _is_users_call(self) -> bool:
@@ -93,7 +95,9 @@ class Traces:
             path = frame.f_code.co_filename
             if self._lines.locate(frame, frame.f_lineno):
                 return True
-            if path not in (__file__, kit_hooks.__file__) and not any(m in path for m in _MACHINERY):
+            if path not in (__file__, kit_hooks.__file__) and not any(
+                m in path for m in _MACHINERY
+            ):
                 break
         return False
 

@@ -11,10 +11,10 @@ from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.frozen import Watcher
-from d2s_logging._engines.kit.sampling import Sampler
 from d2s_logging._engines.kit.held import attribute_strings
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
+from d2s_logging._engines.kit.sampling import Sampler
 from d2s_logging._engines.torch_export import failures, specs
 from d2s_logging._engines.torch_export.state import ENGINE, Export, running
 from d2s_logging._engines.torch_export.training import report_training_mode

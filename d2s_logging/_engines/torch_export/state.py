@@ -75,7 +75,9 @@ class Export(Conversion):
         yield
 
     def _guard(self, shapes: Any, expression: Any, value: Any) -> Watch:
-        self.sizes.add(shapes, expression, value, [site_of(*step) for step in traced_stack(_running())])
+        self.sizes.add(
+            shapes, expression, value, [site_of(*step) for step in traced_stack(_running())]
+        )
         return
         yield
 
