@@ -35,7 +35,7 @@ class Failures:
         return [observe(target, self._escaping, shows="errors outside a tf.function")]
 
     def while_tracing(self, into: Reporter, error: BaseException) -> None:
-        """Place it where it was raised or, for a tensor that left its graph, where that was made."""
+        """Place it where it was raised, or where a tensor that left its graph was made."""
         made = sites_in(safe_str(error).partition(" was defined here:\n")[2])
         self._report(into, error, made or self._lines.raised_through(error), {})
 
@@ -50,6 +50,8 @@ class Failures:
         self, into: Reporter, error: BaseException, stack: list[Site], fields: Fields
     ) -> None:
         into.hide(strings_held(error, self._lines.locate))
+        for step in stack:
+            into.involves(step.path)
         site = stack[-1] if stack else into.site.called_from(self._lines.caller())
         line = line_text(site) if stack else ""
         reason, hint = diagnose(RULES, described(error) + context(error), line)

@@ -34,7 +34,7 @@ class Search:
     def __init__(self, trace: Trace, lines: Lines, converts_print: bool) -> None:
         self.watcher = Watcher(trace, lines.locate, _HINTS)
         self.converts_print = converts_print
-        self._sampler = Sampler(self.watcher)
+        self._trace, self._sampler = trace, Sampler(self.watcher)
         self._is_users: dict[str, bool] = {}
 
     def sample(self, frame: FrameType | None) -> None:
@@ -43,6 +43,7 @@ class Search:
         while frame and (code := frame.f_code).co_name != "_create_concrete_function":
             if (is_users := known.get(path := code.co_filename)) is None:
                 is_users = known[path] = is_user_file(path)
+                self._trace.involves(path)
             if is_users:
                 found.append(frame)
             elif code.co_name == "build_wrapper":  # Keras is making a layer's weights

@@ -19,6 +19,7 @@ class Graph:
         self.outside: frozenset[tuple[object, object]] = frozenset()  # lines that called the trace
         self.snapshots: list[Snapshot] = []  # its own, and those of the functions that it calls
         self.forward: Any = None  # for a backward graph: a weak reference to the forward one
+        self.mapped: Any = None  # for a dataset's function: a weak reference to the graph
         self.sizes: dict[tuple[Any, ...], None] | None = None  # those that XLA has compiled it for
         self.free: list[int] = []  # the inputs whose shapes can vary
         self.runs, self.next_check = 0, 1

@@ -9,7 +9,7 @@ from d2s_logging._engines.kit.places import is_user_file
 
 
 def model_site(function: Any, call: Site) -> Site | None:
-    """`Net.train_step` for the closure that `fit` traces, and `Net.call` for a model's `__call__`."""
+    """`Net.train_step` for the closure that `fit` traces, and `Net.call` for a `__call__`."""
     model, method = _model_and_method(function)
     if model is None:
         return None

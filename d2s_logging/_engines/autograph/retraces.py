@@ -81,9 +81,9 @@ def _hint(code: CodeType | None, changes: list[Change], signature: Any, options:
     elif len(changes) == 1 and change.aspect == Aspect.DTYPE:
         if change.before[:3] == change.after[:3]:
             return hint("tf-retrace-dtype", name=name, dtype=change.before)
-    elif change.aspect == Aspect.VALUE and _NUMBER.fullmatch(change.after):
-        if _NUMBER.fullmatch(change.before) and _works_as_a_tensor(code, name):
-            return hint("tf-retrace-number", name=name)
+    elif all(map(_NUMBER.fullmatch, (change.before, change.after))):
+        is_number = change.aspect == Aspect.VALUE and _works_as_a_tensor(code, name)
+        return hint("tf-retrace-number", name=name) if is_number else {}
     return {}
 
 

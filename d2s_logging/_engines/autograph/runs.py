@@ -5,7 +5,8 @@ import re
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, Final
 
 import tensorflow
@@ -14,7 +15,7 @@ from tensorflow.python.framework import errors
 from d2s_logging._compat import handled_error
 from d2s_logging._core.code import Site, code_of, name_of
 from d2s_logging._core.context import safe_str
-from d2s_logging._core.conversion import Conversion
+from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.autograph import signatures
@@ -35,6 +36,11 @@ _RUN: Final = f"{PACKAGE}.atomic_function:InterpolateRuntimeError"
 _FILTER: Final = "tensorflow.python.util.traceback_utils:_process_traceback_frames"
 _SHOWS: Final = "errors in a running graph, XLA's recompiles and stale state"
 _MOST_STRINGS, _MOST_SIZES, _COMPARED = 1000, 10_000, 32
+_EAGER: Final = "tensorflow.python.framework.ops:raise_from_not_ok_status"
+_MAPPED: Final = "Error in user-defined function passed to"
+# The end of a dataset is an error too, and the one that every training loop expects.
+_EXPECTED: Final = (errors.OutOfRangeError, errors.CancelledError)
+_NAMED: Final = re.compile(r"\{\{node ([^}]+)\}\}")
 _NODE: Final = re.compile(r"\[\[\{\{node ([^}]+)\}\}\]\]")
 _GRADIENT: Final = re.compile(r"(?:^|/)(?:gradient_tape|gradients(?:_\d+)?)/(.*)")
 
@@ -48,6 +54,7 @@ class Runs:
             replace(f"{_RUN}.__enter__", _timing, _SHOWS),
             replace(f"{_RUN}.__exit__", self._watching, _SHOWS),
             observe(_FILTER, self._call_failed, shows="errors in a call's arguments"),
+            observe(_EAGER, self._operator_failed, shows="errors in a dataset's functions"),
         ]
 
     def _watching(self, original: Callable[..., bool]) -> Callable[..., bool]:
@@ -133,9 +140,7 @@ class Runs:
             compiling.finished({Key.BACKEND_MS: round((time.perf_counter() - started) * 1000, 3)})
 
     def _run_failed(self, function: Any, error: BaseException, inputs: Any) -> None:
-        """The end of a dataset is an error too, and the one that every training loop expects."""
-        expected = errors.OutOfRangeError | errors.CancelledError
-        if not isinstance(error, errors.OpError) or isinstance(error, expected):
+        if not isinstance(error, errors.OpError) or isinstance(error, _EXPECTED):
             return
         graph, message = function._cached_graph, safe_str(error)
         known = self._graphs.get(graph) or Graph(Site())
@@ -145,8 +150,10 @@ class Runs:
         if is_backward:
             forward = known.forward() if known.forward else graph
             made = self._forward_lines(forward, gradient[1]) if gradient else []
+        elif "Detected at node" in message:
+            made = known.inside(sites_in(message)) or self._datasets_lines(message)
         else:
-            made = known.inside(sites_in(message))
+            made = self._lines_of(with_callees(graph), message)
         if "tf2xla conversion failed" in message:
             stage = Stage.COMPILE_BACKWARD if is_backward else Stage.COMPILE
         else:
@@ -155,6 +162,30 @@ class Runs:
         into.hide(signatures.strings(function.function_type, known.parameters))
         into.hide(_tensor_strings(inputs))
         self._failures.after_tracing(into, error, stage, made)
+
+    def _lines_of(self, graphs: Iterable[Any], message: str) -> list[Site]:
+        """The lines of the operator that a message names, if only one can be meant.
+
+        XLA quotes the operator's stack too, but cuts the start off each path.
+        """
+        names, stacks = _NAMED.findall(message)[:1], set()
+        for graph in graphs:
+            known = self._graphs.get(graph) or Graph(Site())
+            stacks |= {tuple(known.made_at(op)) for op in graph.get_operations() if op.name in names}
+        quoted = {s for s in stacks if s and f'{Path(s[-1].path or "").name}", line {s[-1].line},' in message}
+        return list(found.pop()) if len(found := quoted or stacks) == 1 else []
+
+    def _datasets_lines(self, message: str) -> list[Site]:
+        """The runtime calls a function of `tf.data`'s by itself, and keeps no stack for it."""
+        kept = (known.mapped() for known in list(self._graphs.by_id.values()) if known.mapped)
+        return self._lines_of(filter(None, kept), message) if _MAPPED in message else []
+
+    def _operator_failed(self, status: Any, name: object) -> Watch:
+        """An eager operator raised. That of an iterator can have run a traced function."""
+        _, error = yield
+        if error is not None and _MAPPED in safe_str(error) and not isinstance(error, _EXPECTED):
+            made = self._datasets_lines(safe_str(error))
+            self._failures.after_tracing(reporter(ENGINE), error, Stage.FORWARD, made)
 
     def _forward_lines(self, graph: Any, name: str) -> list[Site]:
         """A gradient's operators are named after the forward one, or after that one's scope."""

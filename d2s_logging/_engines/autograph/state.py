@@ -54,4 +54,4 @@ def running_save() -> Save | None:
     conversion = current(ENGINE)
     while conversion and not isinstance(conversion, Save):
         conversion = conversion.parent
-    return conversion
+    return conversion if isinstance(conversion, Save) else None

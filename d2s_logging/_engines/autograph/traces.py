@@ -69,6 +69,7 @@ class Traces:
             known = self._graphs.add(graph, Graph(trace.site, not trace.internal))
             known.parameters = signatures.declared(trace.code)
             known.outside = frozenset((at.path, at.line) for at in outside)
+            known.mapped = weakref.ref(graph) if graph.name.startswith("Dataset_") else None
             known.sizes = {} if signatures.is_xla(options) else None
             known.snapshots = [held for inner in trace.inner for held in inner.snapshots]
             known.snapshots += filter(None, [search and search.finish()])

@@ -6,18 +6,11 @@ import os
 from pathlib import Path
 
 import pytest
-from support import line_text, named, password
+from support import findings, line_text, named, password
 
 import d2s_logging
 
 pytestmark = pytest.mark.engine
-
-
-@pytest.fixture
-def tf(records):
-    import tensorflow
-
-    return tensorflow
 
 
 def change(record):
@@ -191,3 +184,107 @@ def test_a_credential_from_the_environment_is_masked_in_an_error(tf, records, mo
         tf.function(lambda: Path(os.environ["MY_API_TOKEN"]).read_text())()
     assert "[REDACTED-token]" in named(records, "conversion.failed")[0]["exception.message"]
     assert password() not in json.dumps(records)
+
+
+def test_a_retrace_is_compared_with_the_nearest_earlier_trace(tf, records):
+    step = tf.function(lambda x, low, high: x)
+    for size, low, high in (2, "a", "a"), (3, "b", "b"), (4, "a", "a"):
+        step(tf.ones(size), low, high)
+    last = named(records, "graph.recompiled")[-1]
+    assert change(last) == ("argument x", "shape", "[2]", "[4]")
+    assert "d2s.reason.text" not in last
+
+
+def test_an_inner_functions_retrace_follows_from_its_callers(tf, records):
+    inner = tf.function(lambda y: y + 1)
+    outer = tf.function(lambda x: inner(x))
+    for size in 2, 3:
+        outer(tf.ones(size))
+    first, second = findings(records)
+    assert (first["d2s.hint.id"], "d2s.root.line" in first) == ("tf-retrace-shape", False)
+    assert second["d2s.root.line"] == first["code.line.number"]
+
+
+def adds(x):
+    return x + 1
+
+
+def indexes(x, n):
+    return x * [1.0, 2.0, 3.0][n]
+
+
+def sizes(x, n):
+    return x + sum([1.0] * n)
+
+
+def counts(x, n):
+    for _ in range(n):
+        x = x + 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "calls", "hint"),
+    [
+        (counts, {}, [(2, 1), (2, 2)], "tf-retrace-number"),
+        (indexes, {}, [(2, 1), (2, 2)], None),
+        (sizes, {}, [(2, 1), (2, 2)], None),
+        (counts, {}, [(2, True), (2, False)], None),
+        (counts, {}, [(2, 1), (3, 1)], None),  # an input_signature can't hold the number
+        (adds, {}, [(2,), ([2, 2],)], None),
+        (adds, {"reduce_retracing": True}, [(2,), (3,)], None),
+        (adds, {"jit_compile": True}, [(2,), (3,)], "tf-xla-sizes"),
+    ],
+)
+def test_a_retrace_gets_a_hint_only_where_that_works(tf, records, function, options, calls, hint):
+    step = tf.function(function, **options)
+    for shape, *rest in calls:
+        step(tf.ones(shape), *rest)
+    assert [record.get("d2s.hint.id") for record in findings(records)] == [hint]
+
+
+def raises_in_python(tf, x):
+    if x.shape[0] == 2:
+        raise ValueError("short")
+
+
+def takes_any(tf, x):
+    return any([x[0] > 0, x[1] > 0])
+
+
+def assigns_a_slice(tf, x):
+    x[:1] = 0
+
+
+def converts_none(tf, x):
+    return x + None
+
+
+@pytest.mark.parametrize("function", [raises_in_python, takes_any, assigns_a_slice, converts_none])
+def test_an_error_that_only_looks_like_an_entry_gets_no_hint(tf, records, function):
+    with pytest.raises((ValueError, TypeError)):
+        tf.function(lambda x: function(tf, x))(tf.ones(2))
+    [record] = findings(records)
+    assert (record["code.function.name"], record.get("d2s.hint.id")) == (function.__name__, None)
+
+
+@pytest.mark.parametrize("mode", ["secrets", "literals"])
+def test_no_key_or_keyword_of_a_call_is_logged(tf, records, mode):
+    class Sum(tf.Module):
+        @tf.function
+        def __call__(self, by_name, by_id, **more):
+            return tf.add_n([*by_name.values(), *by_id.values(), *more.values()])
+
+    d2s_logging.configure(verbosity=3, code_level="all", redact=mode)
+    column, other, number, model = "sal" + "ary", "bon" + "us", int("7391" + "826"), Sum()
+    for size in 2, 3:
+        model({column: tf.ones(size)}, {number: tf.ones(size)}, **{other: tf.ones(size)})
+    with pytest.raises(ValueError, match="Dimension"):
+        model({column: tf.ones(3)}, {number: tf.ones(3)}, **{other: tf.ones(4)})
+    model = Sum()
+    model({column: tf.ones(2)}, {}, **{other: tf.ones(2)})
+    tf.saved_model.save(model, "sum")
+    assert "argument kwargs[…]" in [change(record)[0] for record in findings(records)]
+    assert named(records, "model.exported")[0]["d2s.export.inputs"][-1] == "kwargs[…]: float32[2]"
+    text = json.dumps(records)
+    assert not [mark for mark in (column, other, str(number)) if mark in text]

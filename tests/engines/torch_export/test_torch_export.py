@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import json
+import random
 import weakref
 from pathlib import Path
 
@@ -291,3 +292,20 @@ def test_an_operator_that_onnx_lacks_is_placed_at_its_line(torch, records):
     [record] = findings(records)
     assert (record["d2s.failure.stage"], record["d2s.failure.placed_at"]) == ("save", "operator")
     assert line_text(record) == "return torch.special.zeta(y, y)"
+
+
+def jitter():
+    return random.random()
+
+
+def test_a_number_that_python_draws_is_frozen_in_a_non_strict_export(torch, records):
+    def forward(self, x):
+        shift = jitter()
+        if self.training:
+            shift = random.gauss(0, 1)
+        return x + shift + torch.rand(())
+
+    torch.export.export(module(torch, forward), (torch.ones(2),))
+    [record] = findings(records)
+    assert record["d2s.reason.kind"] == "value_frozen"
+    assert line_text(record) == "return random.random()"

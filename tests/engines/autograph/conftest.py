@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.fixture
+def tf(records):
+    import tensorflow
+
+    return tensorflow

@@ -1,0 +1,210 @@
+"""What happens after a `tf.function` is traced: runs, gradients, XLA and saving."""
+
+import functools
+import gc
+import weakref
+
+import pytest
+from support import findings, line_text, named
+
+import d2s_logging
+
+pytestmark = pytest.mark.engine
+
+
+def failure(records):
+    [record] = findings(records)
+    assert record["otel.event.name"] == "d2s.conversion.failed"
+    return record["d2s.failure.stage"], record["d2s.failure.placed_at"], line_text(record)
+
+
+def test_an_error_in_a_running_graph_is_placed_at_its_operator(tf, records):
+    class Lookup(tf.Module):
+        @tf.function
+        def __call__(self, index):
+            return tf.gather(tf.ones(3), index)
+
+    model = Lookup()
+    model(tf.constant(1))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        model(tf.constant(7))
+    assert failure(records) == ("forward", "operator", "return tf.gather(tf.ones(3), index)")
+    assert findings(records)[0]["code.function.name"] == "Lookup.__call__"
+
+
+def test_an_error_in_the_frameworks_own_operator_is_placed_at_the_call(tf, records):
+    lookup = tf.function(tf.gather)
+    lookup(tf.ones(3), tf.constant(1))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        lookup(tf.ones(3), tf.constant(7))
+    assert failure(records) == ("forward", "call", "lookup(tf.ones(3), tf.constant(7))")
+
+
+def test_an_error_in_a_datasets_function_is_placed_at_its_operator(tf, records):
+    def look_up(index):
+        return tf.gather(tf.ones(3), index)
+
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        for _ in tf.data.Dataset.range(5).map(look_up):
+            pass
+    assert failure(records) == ("forward", "operator", "return tf.gather(tf.ones(3), index)")
+
+
+def root(tf, x):
+    checked = tf.debugging.check_numerics(x - 1, "root", name="checked")
+    return tf.sqrt(checked)
+
+
+def gradient(tf, function, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    return tape.gradient(y, x)
+
+
+def test_an_error_in_a_backward_graph_is_placed_at_the_forward_line(tf, records):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        gradient(tf, tf.function(lambda x: root(tf, x)), tf.ones(2))
+    stage, placed, line = failure(records)
+    assert (stage, placed, line[:10]) == ("backward", "operator", "checked = ")
+
+
+def test_a_backward_error_under_a_tape_inside_the_graph_is_not_blamed_on_a_guess(tf, records):
+    step = tf.function(lambda x: gradient(tf, functools.partial(root, tf), x))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        step(tf.ones(2))
+    assert failure(records) == ("backward", "call", "step(tf.ones(2))")
+
+
+def test_an_operator_with_no_gradient_fails_the_backward_compile_at_its_line(tf, records):
+    @tf.function
+    def step(x):
+        y = tf.raw_ops.SoftsignGrad(gradients=x, features=x)
+        return y + 1
+
+    with pytest.raises(LookupError):
+        gradient(tf, step, tf.ones(2))
+    assert failure(records)[:2] == ("compile_backward", "operator")
+    assert "SoftsignGrad" in failure(records)[2]
+
+
+def test_an_operator_that_xla_lacks_fails_the_compile_at_its_line(tf, records):
+    @tf.function(jit_compile=True)
+    def label(x):
+        return tf.strings.as_string(x * 2)
+
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        label(tf.ones(2))
+    assert failure(records) == ("compile", "operator", "return tf.strings.as_string(x * 2)")
+
+
+def test_an_argument_that_the_signature_refuses_fails_at_the_call(tf, records):
+    step = tf.function(lambda x: x, input_signature=[tf.TensorSpec([3])])
+    with pytest.raises(TypeError):
+        step(tf.ones(4))
+    assert failure(records) == ("forward", "call", "step(tf.ones(4))")
+    assert findings(records)[0]["d2s.reason.kind"] == "shape_frozen"
+
+
+def test_each_size_that_is_new_to_xla_is_a_recompile(tf, records):
+    specs = [tf.TensorSpec([]), tf.TensorSpec([None])]
+    step = tf.function(lambda scale, x: x * scale, jit_compile=True, input_signature=specs)
+    plain = tf.function(lambda scale, x: x * scale, input_signature=specs)
+    for size in 3, 3, 4, 3, 4, 5:
+        step(2.0, tf.ones(size))
+        plain(2.0, tf.ones(size))
+    keys = ("subject", "before", "after")
+    changes = [tuple(r[f"d2s.change.{key}"] for key in keys) for r in findings(records)]
+    assert changes == [("argument x", "[3]", "[4]"), ("argument x", "[4]", "[5]")]
+    assert {line_text(record) for record in findings(records)} == {"step(2.0, tf.ones(size))"}
+
+
+def model_of(tf):
+    class Net(tf.Module):
+        def __init__(self):
+            self.weight = tf.Variable([1.0, 2.0, 3.0])
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+        def __call__(self, x):
+            return x * self.weight, tf.argmax(x, 1)
+
+    return Net()
+
+
+def test_a_saved_model_is_told_once_with_its_path_and_specs(tf, records):
+    model = model_of(tf)
+    model(tf.ones([2, 3]))
+    tf.saved_model.save(model, "net")
+    [record] = named(records, "model.exported")
+    assert (record["code.function.name"], record["d2s.export.path"]) == ("Net.__call__", "net")
+    assert record["d2s.export.inputs"] == ["x: float32[?, 3]"]
+    assert record["d2s.export.outputs"] == ["float32[?, 3]", "int64[?]"]
+    assert line_text(record) == 'tf.saved_model.save(model, "net")'
+    assert "d2s.export.mode" not in record
+    assert not findings(records)
+
+    loaded = tf.saved_model.load("net")
+    loaded(tf.ones([5, 3]))
+    loaded.signatures["serving_default"](tf.ones([5, 3]))
+    assert not findings(records)
+
+
+def test_an_error_in_savings_own_steps_is_a_failure_at_the_call(tf, records):
+    with pytest.raises(ValueError, match="Trackable"):
+        tf.saved_model.save([1], "net")
+    assert failure(records) == ("save", "call", 'tf.saved_model.save([1], "net")')
+    assert not named(records, "model.exported")
+
+
+def test_an_error_in_a_trace_that_saving_makes_counts_once(tf, records):
+    module = tf.Module()
+    module.read = tf.function(lambda x: x.numpy(), input_signature=[tf.TensorSpec([3])])
+    with pytest.raises(AttributeError):
+        tf.saved_model.save(module, "net")
+    [record] = findings(records)
+    assert line_text(record).startswith("module.read")
+
+
+@pytest.mark.parametrize(
+    ("training", "signature", "mode", "count"),
+    [(True, "serving_default", "train", 1), (True, "fit", "train", 0), (False, "serve", "eval", 0)],
+)
+def test_only_serving_in_training_mode_is_a_finding(tf, records, training, signature, mode, count):
+    module = tf.Module()
+    module.norm = tf.keras.layers.BatchNormalization()
+    module.norm.build([None, 3])
+    module.run = tf.function(lambda x, training: module.norm(x, training=training))
+    function = module.run.get_concrete_function(tf.TensorSpec([None, 3]), training)
+    tf.saved_model.save(module, "net", {signature: function})
+    assert named(records, "model.exported")[0]["d2s.export.mode"] == mode
+    assert len(findings(records)) == count
+
+
+def test_an_errors_text_is_the_same_without_us(tf):
+    def texts():
+        for function in (lambda x: tf.gather(x, tf.cast(x[0] * 7, "int32")), unbound):
+            with pytest.raises((tf.errors.OpError, UnboundLocalError)) as raised:
+                tf.function(function)(tf.ones(2))
+            yield [line for line in str(raised.value).splitlines() if "File" in line]
+
+    seen = []
+    for _ in range(2):
+        seen.append(list(texts()))
+        d2s_logging.shutdown()
+    assert seen[0] == seen[1]
+
+
+def unbound(x):
+    if x is None:
+        y = 1
+    return y
+
+
+def test_no_model_is_kept_alive(tf):
+    model = model_of(tf)
+    for _ in range(3):
+        model(tf.ones([2, 3]))
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
