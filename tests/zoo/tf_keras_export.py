@@ -10,4 +10,5 @@ whole = keras.applications.MobileNet(input_shape=(32, 32, 3), alpha=0.25, weight
 model = keras.Model(whole.input, whole.get_layer("conv_pw_2_relu").output)
 with tempfile.TemporaryDirectory() as folder:
     model.export(folder, verbose=False)
-    print(tf.saved_model.load(folder).serve(tf.ones([2, 32, 32, 3])).shape)
+    loaded = tf.saved_model.load(folder)
+print(loaded.serve(tf.ones([2, 32, 32, 3])).shape)

@@ -21,6 +21,7 @@ from d2s_logging._model.fields import Fields, Key, Placement
 
 # What stands before or after the cause, in the one line that holds it.
 _PADDING: Final = re.compile(
+    r"(?<=transformation) with iterator: \S+(?=:)|"
     r"\{\{function_node [^}]*\}\} *| *\[Op:\w.*|\. (You can attempt the following|Received args:).*"
     r"|\[_XlaMustCompile[^]]*\]|\{\{node [^}]*\}\}$|\. Make sure the tf\.Variable is only.*"
 )

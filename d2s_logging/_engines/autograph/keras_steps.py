@@ -1,5 +1,6 @@
 """Names the functions that Keras traces after the model that they run."""
 
+import inspect
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -19,18 +20,13 @@ def model_site(function: Any, call: Site) -> Site | None:
     return Site(f"{type(model).__name__}.{method}").called_from(call)
 
 
-def is_loop_over_steps(function: Any) -> bool:
-    """Whether it only calls a step that has a trace of its own."""
-    code = code_of(function)
-    return bool(code and code.co_name == "multi_step_on_iterator" and _is_keras(function))
-
-
 def _model_and_method(function: Any) -> tuple[Any, str]:
     if _is_layer(owner := function.__self__ if type(function) is MethodType else function):
         name = "__call__" if owner is function else function.__name__
         return (owner, "call") if name == "__call__" else (None, "")
-    if type(function) is not FunctionType or not _is_keras(function):
+    if type(function) is not FunctionType or not is_keras(function):
         return None, ""
+    function = inspect.unwrap(function)  # Keras marks its steps `do_not_convert`
     names = function.__code__.co_freevars
     cells = {name: state.follow(function, (state.Cell(at),)) for at, name in enumerate(names)}
     if type(step := cells.get("step_function")) is MethodType:
@@ -39,8 +35,9 @@ def _model_and_method(function: Any) -> tuple[Any, str]:
     return (cells.get("self"), "predict_step") if is_predicting else (None, "")
 
 
-def _is_keras(function: Any) -> bool:
-    return str(function.__module__).startswith("keras.")
+def is_keras(function: Any) -> bool:
+    """Whether it is one of Keras's own plain functions."""
+    return type(function) is FunctionType and str(function.__module__).startswith("keras.")
 
 
 def _is_layer(value: object) -> bool:

@@ -13,17 +13,16 @@ import tensorflow
 from tensorflow.python.framework import errors
 
 from d2s_logging._compat import handled_error
-from d2s_logging._core.code import Site, code_of, name_of
+from d2s_logging._core.code import Site, code_of
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
-from d2s_logging._engines.autograph import signatures
+from d2s_logging._engines.autograph import signatures, traces
 from d2s_logging._engines.autograph.failures import Failures
 from d2s_logging._engines.autograph.graphs import Graph, Graphs, with_callees
 from d2s_logging._engines.autograph.lines import ENGINE, Lines
 from d2s_logging._engines.autograph.state import running_trace
-from d2s_logging._engines.autograph.traces import PACKAGE
 from d2s_logging._engines.kit.changes import Change, nearest, strings_in
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, observe, replace
 from d2s_logging._engines.kit.stacks import sites_in
@@ -32,7 +31,7 @@ from d2s_logging._model.fields import Aspect, Key, Stage
 from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
 
-_RUN: Final = f"{PACKAGE}.atomic_function:InterpolateRuntimeError"
+_RUN: Final = f"{traces.PACKAGE}.atomic_function:InterpolateRuntimeError"
 _FILTER: Final = "tensorflow.python.util.traceback_utils:_process_traceback_frames"
 _SHOWS: Final = "errors in a running graph, XLA's recompiles and stale state"
 _MOST_STRINGS, _MOST_SIZES, _COMPARED = 1000, 10_000, 32
@@ -171,8 +170,14 @@ class Runs:
         names, stacks = _NAMED.findall(message)[:1], set()
         for graph in graphs:
             known = self._graphs.get(graph) or Graph(Site())
-            stacks |= {tuple(known.made_at(op)) for op in graph.get_operations() if op.name in names}
-        quoted = {s for s in stacks if s and f'{Path(s[-1].path or "").name}", line {s[-1].line},' in message}
+            stacks |= {
+                tuple(known.made_at(op)) for op in graph.get_operations() if op.name in names
+            }
+        quoted = {
+            s
+            for s in stacks
+            if s and f'{Path(s[-1].path or "").name}", line {s[-1].line},' in message
+        }
         return list(found.pop()) if len(found := quoted or stacks) == 1 else []
 
     def _datasets_lines(self, message: str) -> list[Site]:
@@ -216,7 +221,7 @@ class Runs:
             return
         given = steps[1].f_locals
         function = given["self"].python_function
-        into = Reporter(ENGINE, self._lines.defined_at(code_of(function), _name(function)))
+        into = Reporter(ENGINE, self._lines.defined_at(code_of(function), traces.name(function)))
         into.hide(strings_in([given["args"], list(given["kwds"].values())]))
         if "_GradientsHelper" in names:
             operator = steps[names.index("_GradientsHelper")].f_locals.get("op")
@@ -234,11 +239,6 @@ def _timing(original: Callable[[Any], None]) -> Callable[[Any], None]:
         return original(run)
 
     return enter
-
-
-def _name(function: Any) -> str:
-    name = name_of(function)
-    return "a loaded function" if name == "restored_function_body" else name
 
 
 def _arguments(graph: Any) -> list[Any]:

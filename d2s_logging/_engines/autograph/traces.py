@@ -24,6 +24,7 @@ from d2s_logging._model.fields import Key
 
 PACKAGE: Final = "tensorflow.python.eager.polymorphic_function"
 _TENSORFLOW: Final = tensorflow.__file__.removesuffix("__init__.py")
+_RESTORED: Final = "restored_function_body"
 _MACHINERY: Final = (f"{os.sep}polymorphic_function{os.sep}", "traceback_utils.py")
 
 
@@ -49,7 +50,7 @@ class Traces:
 
     def _traced(self, signature: Any, context: object, graph: Any, options: Any) -> Watch:
         function = tf_decorator.unwrap(options.python_function)[1]
-        above, trace = running_trace(), self._trace_of(options.python_function, function)
+        above, trace = running_trace(), self._trace_of(function)
         outside = running_stack(self._lines.locate)
         with trace, WithoutUs():
             trace.hide(signatures.strings(signature, signatures.declared(trace.code)))
@@ -81,15 +82,16 @@ class Traces:
                 trace.dumped(lambda: graphs.listing(graph))
             trace.finished()
 
-    def _trace_of(self, decorated: Any, function: Any) -> Trace:
+    def _trace_of(self, function: Any) -> Trace:
         code = code_of(function)
-        is_own = code and code.co_filename.startswith(_TENSORFLOW)
-        internal = bool(is_own and (_MACHINERY[0] in str(code) or not self._is_users_call()))
-        call = self._lines.caller()
-        site = keras_steps.model_site(function, call) or self._lines.defined_at(
-            code, name_of(function)
+        if site := keras_steps.model_site(function, self._lines.caller()):
+            return Trace(site, code, internal=False)
+        is_own = keras_steps.is_keras(function) or (
+            code and code.co_filename.startswith(_TENSORFLOW)
         )
-        return Trace(site, code, internal or keras_steps.is_loop_over_steps(function))
+        is_wrapper = _MACHINERY[0] in str(code) or name_of(function) == _RESTORED
+        internal = bool(is_own and (is_wrapper or not self._is_users_call()))
+        return Trace(self._lines.defined_at(code, name(function)), code, internal)
 
     def _is_users_call(self) -> bool:
         for frame in frames():
@@ -107,7 +109,9 @@ class Traces:
     ) -> None:
         told = reported(trace, error)
         error = failures.original(error) if told is None else told
-        if told is not None or not trace.internal or keras_steps.is_loop_over_steps(function):
+        # TensorFlow catches some errors of its own traces, but not those of these two.
+        is_fatal = keras_steps.is_keras(function) or name_of(function) == _RESTORED
+        if told is not None or not trace.internal or is_fatal:
             self._failures.while_tracing(trace, error)
             if above:
                 above.errors.append(error)
@@ -119,6 +123,11 @@ class Traces:
             derived.forward = weakref.ref(forward)
         return
         yield
+
+
+def name(function: Any) -> str:
+    """A function that was loaded from a SavedModel has lost its own."""
+    return "a loaded function" if name_of(function) == _RESTORED else name_of(function)
 
 
 def reported(trace: Trace, error: BaseException) -> BaseException | None:

@@ -91,12 +91,12 @@ def test_state_that_an_inner_function_read_goes_stale_with_both_values(tf, recor
 
 
 def test_a_side_effect_is_told_once_the_graph_is_reused(tf, records):
-    history = []
+    history, log = [], logging.Logger("app")  # with none of pytest's handlers
 
     @tf.function
     def step(x):
         print("step")
-        logging.getLogger("app").warning("step")
+        log.warning("step")
         history.append(1)
         return x
 

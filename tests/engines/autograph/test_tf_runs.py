@@ -79,13 +79,13 @@ def test_a_backward_error_under_a_tape_inside_the_graph_is_not_blamed_on_a_guess
 def test_an_operator_with_no_gradient_fails_the_backward_compile_at_its_line(tf, records):
     @tf.function
     def step(x):
-        y = tf.raw_ops.SoftsignGrad(gradients=x, features=x)
+        y = tf.raw_ops.TruncateMod(x=x, y=x)
         return y + 1
 
     with pytest.raises(LookupError):
         gradient(tf, step, tf.ones(2))
     assert failure(records)[:2] == ("compile_backward", "operator")
-    assert "SoftsignGrad" in failure(records)[2]
+    assert "TruncateMod" in failure(records)[2]
 
 
 def test_an_operator_that_xla_lacks_fails_the_compile_at_its_line(tf, records):
