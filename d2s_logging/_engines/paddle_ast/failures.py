@@ -75,7 +75,10 @@ _CAUSES: Final = {
     "paddle-ast-list-in-loop": "a list grows in a loop on a tensor, and not by append",
     "paddle-ast-list-of-tuples": "a list that grows in a loop on a tensor can hold only tensors",
 }
-_NEEDS_CONVERSION: Final = re.compile(rf"{_TRUTH}.*\nline (el)?(if|while)\b", re.DOTALL)
+# What goes wrong only in unconverted code: Python's own branch, and -1 for a dynamic size.
+_NEEDS_CONVERSION: Final = re.compile(
+    rf"{_TRUTH}.*\nline ((el)?if |while |.* if .* else )|must not be negative except one", re.DOTALL
+)
 
 
 def report(

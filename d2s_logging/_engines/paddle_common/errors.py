@@ -35,7 +35,8 @@ RULES: Final = [
         Reason.BRANCH_MISMATCH,
     ),
     Rule(
-        r"InvalidArgument|InvalidType|OutOfRange|data type of|shape\[0\] == -1|InferMeta|infermeta",
+        r"InvalidArgument|InvalidType|OutOfRange|data type of|shape\[0\] == -1|infermeta"
+        r"|must not be negative|``shape`` must be positive",
         Reason.INVALID_OPERAND,
     ),
 ]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.code import Site
-from d2s_logging._core.reporter import Reporter
+from d2s_logging._core.reporter import Reporter, follows_from
 from d2s_logging._engines.kit.changes import Change
 from d2s_logging._engines.kit.frozen import state
 from d2s_logging._engines.kit.frozen.state import Steps, Summary
@@ -25,12 +25,15 @@ class Read(NamedTuple):
     subject: str  # as the user would write it
     site: Site
     kind: str = "state"  # or "mode", or "hook"
+    traced: Summary | None = None  # what the trace got, if that was an older copy
 
     def summary(self) -> Summary | None:
         """Of what is there now."""
-        if (start := self.anchor()) is None:
-            return None
-        value = state.follow(start, self.steps)
+        start = self.anchor()
+        return None if start is None else self.summary_of(state.follow(start, self.steps))
+
+    def summary_of(self, value: Any) -> Summary | None:
+        """Of a value in this state's place."""
         if self.kind == "hook" and (count := state.size(value)) is not None:
             return Summary(count, str(count))
         if self.kind == "mode" and type(value) is bool:
@@ -54,7 +57,7 @@ class Snapshot:
         self, engine: str, hints: Mapping[str, str], reads: list[Read], effects: list[Once]
     ) -> None:
         self._engine, self._hints, self._effects = engine, hints, effects
-        self._held = [(read, summary) for read in reads if (summary := read.summary())]
+        self._held = [(read, summary) for read in reads if (summary := read.traced or read.summary())]
         self._calls, self._due = 0, 1
 
     def reused(self) -> None:
@@ -72,19 +75,22 @@ class Snapshot:
             fields |= hint(self._hints.get(once.kind), name=once.name)
             reporter = Reporter(self._engine, once.site)
             reporter.report(Event.FROZEN, None, Reason.SIDE_EFFECT_ONCE, once.text, fields)
-        kept = []
+        kept, roots = [], dict[str, Site]()
         for read, held in self._held:
             if (now := read.summary()) is None or now.key == held.key:
                 kept.append((read, held))
             else:
-                self._report(read, held, now)
+                # One `eval()`, or one loop that adds hooks, changes many layers.
+                root = read.site if read.kind == "state" else roots.setdefault(read.kind, read.site)
+                self._report(read, held, now, root)
         self._held = kept
 
-    def _report(self, read: Read, held: Summary, now: Summary) -> None:
+    def _report(self, read: Read, held: Summary, now: Summary, root: Site) -> None:
         aspect = {"mode": Aspect.MODE, "hook": Aspect.LENGTH}.get(read.kind, Aspect.VALUE)
         change = Change(read.subject, aspect, held.text, now.text)
         reporter = Reporter(self._engine, read.site)
         reporter.hide((*held.strings, *now.strings))
         fields = change.fields() | hint(self._hints.get(read.kind), name=read.subject.split()[-1])
+        fields |= follows_from(root) if root != read.site else {}
         text = "The graph keeps what it read while it was traced, and this call reused the graph"
         reporter.report(Event.FROZEN, None, Reason.STATE_STALE, text, fields)

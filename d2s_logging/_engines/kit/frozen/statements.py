@@ -1,6 +1,7 @@
 """What each line of a user's function reads and writes, from its syntax alone."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -29,11 +30,12 @@ class Statement:
     reads: list[tuple[Chain, tuple[Chain, bool] | None]] = field(default_factory=list)
     """Each with the condition under which it is read, if it is in `a if flag else b`."""
     writes: list[Chain] = field(default_factory=list)
-    counts: list[Chain] = field(default_factory=list)  # `n += 1`, `n = n + 1`
+    counts: list[Chain] = field(default_factory=list)  # `n += 1`, `n = max(n - 1, 0)`
     grows: list[Chain] = field(default_factory=list)  # `history.append(x)`
     advances: list[Chain] = field(default_factory=list)  # `next(batches)`
     seeds: bool = False  # it may seed a generator: it calls `seed`, or the like, with a value
     is_lazy: bool = False  # it is under `if self.cache is None`, and so is meant to run once
+    after: "Statement | None" = None  # the one before, if that is `n += 1`, which loads no name
 
 
 def statements(code: CodeType) -> dict[int, Statement]:
@@ -58,8 +60,8 @@ def _describe(node: ast.AST, found: dict[int, Statement], is_lazy: bool) -> None
                 _visit(part, statement, None)
         if isinstance(node, ast.AugAssign):
             statement.counts += statement.writes
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
-            statement.counts += [c for c in statement.writes if c == _chain(node.value.left)]
+        elif isinstance(node, ast.Assign):
+            statement.counts += [chain for chain, _ in statement.reads if chain in statement.writes]
         last = max((getattr(part, "end_lineno", 0) for part in head), default=0)
         for line in range(node.lineno, max(last, node.lineno) + 1):
             found.setdefault(line, statement)
@@ -67,6 +69,11 @@ def _describe(node: ast.AST, found: dict[int, Statement], is_lazy: bool) -> None
     for child in children:
         if not isinstance(child, ast.expr):
             _describe(child, found, is_lazy)
+    for block in (getattr(node, name, []) for name in ("body", "orelse")):
+        for first, second in itertools.pairwise(block):
+            is_bare = isinstance(first, ast.AugAssign) and not found[first.lineno].reads
+            if is_bare and second.lineno > first.lineno and second.lineno in found:
+                found[second.lineno].after = found[first.lineno]
 
 
 def _visit(node: ast.AST, into: Statement, condition: tuple[Chain, bool] | None) -> None:

@@ -63,8 +63,13 @@ class Watcher:
         site, first, statement = line
         if self._last == (here := (id(frame), id(statement))) or len(self._reads) > _MOST_READS:
             return
-        self._last, self._seeded = here, self._seeded or statement.seeds
-        scope = _Scope(self._functions[site.path or ""][first], frame.f_locals, site)
+        self._last, function = here, self._functions[site.path or ""][first]
+        if (before := statement.after) and all(len(chain) == 1 for chain in before.writes):
+            self._note(before, _Scope(function, frame, site._replace(line=before.line)))
+        self._note(statement, _Scope(function, frame, site))
+
+    def _note(self, statement: Statement, scope: "_Scope") -> None:
+        self._seeded = self._seeded or statement.seeds
         for chain, condition in statement.reads:
             runs = not condition or scope.is_true(condition[0]) is condition[1]
             read = scope.read(chain) if runs else None
@@ -87,7 +92,7 @@ class Watcher:
         if effect.seedable and (self._seeded or statement.seeds):
             return
         if effect.kind == "iterator":
-            scope = _Scope(self._functions[site.path or ""][first], frame.f_locals, site)
+            scope = _Scope(self._functions[site.path or ""][first], frame, site)
             outside = filter(None, map(scope.read, statement.advances))
             if all(not read.steps or _path(read) in self._written for read in outside):
                 return
@@ -112,7 +117,9 @@ class Watcher:
                 self._into.report(Event.FROZEN, once.site, Reason.VALUE_FROZEN, once.text, fields)
         only_shown = {once.site for once in effects}
         for kind, read, before in self._changing.values():
-            if before is not None and _measure(kind, read) not in (None, before):
+            # An engine may run the code on a copy of the variables, so that ours stays the same.
+            is_variable = kind == "counter" and type(read.steps[-1]) in (Global, Cell)
+            if before is not None and (is_variable or _measure(kind, read) not in (None, before)):
                 text = f"{read.subject} changed while tracing, and doesn't on each call"
                 effects.append(Once(kind, read.subject.split()[-1], read.site, text))
         own = {*self._written, *self._changing}
@@ -142,8 +149,9 @@ class Watcher:
 class _Scope:
     """The variables that one line can see."""
 
-    def __init__(self, function: FunctionType, variables: Mapping[str, Any], site: Site) -> None:
-        self._function, self._variables, self._site = function, variables, site
+    def __init__(self, function: FunctionType, frame: FrameType, site: Site) -> None:
+        self._function, self._site = function, site
+        self._variables, self._globals = frame.f_locals, frame.f_globals
 
     def read(self, chain: Chain) -> Read | None:
         """The state that a chain reaches, if that can outlive the call."""
@@ -167,7 +175,12 @@ class _Scope:
                 steps, chain = steps[:-1], chain[:-1]  # a method of the value, such as `items`
         subject = kind + name + "".join(f".{s}" if type(s) is str else "[…]" for s in chain[1:])
         mode = "mode" if steps[-1] == "training" else "state"
-        return Read(weakref.ref(start), steps, subject, self._site, mode)
+        read = Read(weakref.ref(start), steps, subject, self._site, mode)
+        used = (self._globals if kind == "global " else self._variables).get(name, UNKNOWN)
+        if kind and used is not UNKNOWN and used is not state.follow(start, steps[:1]):
+            # Paddle copies a function's globals and closure once, for all of its traces.
+            return read._replace(traced=read.summary_of(state.follow(used, steps[1:])))
+        return read
 
     def is_true(self, flag: Chain) -> bool | None:
         """The truth of a chain's value, if that is a plain one."""
@@ -203,4 +216,4 @@ def _path(read: Read) -> _Path:
 def _measure(kind: str, read: Read) -> object:
     """A counter's value, or the length of what is appended to."""
     value = UNKNOWN if (start := read.anchor()) is None else state.follow(start, read.steps)
-    return state.size(value) if kind == "append" else value if type(value) in (int, float) else None
+    return state.size(value) if kind == "append" else value if type(value) in (bool, int, float) else None
