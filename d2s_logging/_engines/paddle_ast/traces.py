@@ -100,7 +100,7 @@ class Traces:
 
 
 def _watcher(conversion: Conversion, function: Any) -> Watcher:
-    watcher = Watcher(conversion, lines.locate, frozen.HINTS)
+    watcher = Watcher(conversion, lines.locate_exactly, frozen.HINTS)
     watcher.entered(function)
     if (layer := getattr(function, "__self__", None)) is not None:
         frozen.note_layer(watcher, layer, conversion.site, is_root=True)

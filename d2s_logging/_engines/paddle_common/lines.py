@@ -68,6 +68,12 @@ def locate(frame: FrameType, line: int) -> Site | None:
     return site
 
 
+def locate_exactly(frame: FrameType, line: int) -> Site | None:
+    """Like `locate`, but none for a statement that Paddle added, such as a test for `continue`."""
+    path = frame.f_code.co_filename
+    return None if is_generated(path) and not _mapped(path, line) else locate(frame, line)
+
+
 def caller() -> Site:
     """The innermost line of the user's that is running, converted or not."""
     return places.caller(locate)

@@ -40,13 +40,12 @@ def call_marked(engine: str, site: Site, function: Callable[..., Any], *args: An
         raise
 
 
-def copy_mark(engine: str, forward: Any, backward: Iterable[Any]) -> None:
-    """Give backward operators the line of the forward one that they derive from."""
-    if stack := made_by(forward):
-        frame = [f'  File "{__file__}", line 0, in {_name(engine, stack[-1])}', "    "]
-        for operator in backward:
-            if not operator.has_attr("op_callstack"):
-                operator.callstack = frame
+def mark(engine: str, site: Site, operators: Iterable[Any]) -> None:
+    """Give a line to operators that have no stack of their own, as backward ones haven't."""
+    frame = [f'  File "{__file__}", line 0, in {_name(engine, site)}', "    "]
+    for operator in operators:
+        if not operator.has_attr("op_callstack"):
+            operator.callstack = frame
 
 
 def made_by(operator: Any) -> list[Site]:

@@ -11,7 +11,7 @@ from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import definition, line_text
 from d2s_logging._engines.paddle_common import errors, lines, marks
-from d2s_logging._engines.paddle_common.compiled import AST, SOT, called
+from d2s_logging._engines.paddle_common.compiled import AST, SOT, Called, called
 from d2s_logging._engines.paddle_common.wrappers import on_error
 from d2s_logging._model import hints
 from d2s_logging._model.fields import Fields, Key, Placement, Stage
@@ -32,7 +32,7 @@ _SECOND_PASS: Final = "a graph frees its tensors in its first backward pass, and
 class Runs(threading.local):
     """Watches graphs run, and marks each backward operator with its forward line."""
 
-    _deriving: str | None = None  # the engine whose backward graph is being built
+    _deriving: Called | None = None  # the call whose backward graph is being built
     _kept_graph = False  # whether a `paddle.grad` with `create_graph` came before
 
     def hooks(self) -> list[Hook]:
@@ -49,16 +49,20 @@ class Runs(threading.local):
         ]
 
     def _derive(self, graph: Any, *args: Any) -> Watch:
-        self._deriving = called().reporter.engine
+        self._deriving = called()
         yield
         self._deriving = None
 
     def _mark(self, gradients: Any, forward: Any, *args: Any) -> None:
-        if self._deriving:
-            values = (v for group in gradients for v in group if v is not None and v.initialized())
-            made = [value.get_defining_op() for value in values]
-            made += [o.operand_source(0).get_defining_op() for o in made if _is_split(o)]
-            marks.copy_mark(self._deriving, forward, (o for o in made if o is not None))
+        if not (self._deriving and (stack := marks.made_by(forward))):
+            return
+        (reporter, _, code), site = self._deriving, stack[-1]
+        if code and site.function == code.co_name and site.path != code.co_filename:
+            site = lines.completed(site, code)  # which may be a twin's line
+        values = (v for group in gradients for v in group if v is not None and v.initialized())
+        made = [value.get_defining_op() for value in values]
+        made += [o.operand_source(0).get_defining_op() for o in made if _is_split(o)]
+        marks.mark(reporter.engine or AST, site, (o for o in made if o is not None))
 
     def _note_gradient(self, gradients: Any, *args: Any) -> None:
         self._kept_graph = bool(args[4])

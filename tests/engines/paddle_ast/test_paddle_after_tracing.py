@@ -4,9 +4,8 @@ import json
 import re
 
 import pytest
-from support import findings, line_text, named, story
-
-import d2s_logging
+from forks import forked
+from support import findings, line_text, named, save, story
 
 pytestmark = pytest.mark.engine
 
@@ -89,24 +88,30 @@ def test_an_eager_operators_backward_error_is_not_ours(records, paddle, module_o
     assert not records
 
 
-@both_modes
-@pytest.mark.parametrize("problem", ["forward", "keywords", "backward", "tracing"])
-def test_a_caught_error_has_the_same_text_with_and_without_us(paddle, module_of, engine, problem):
-    texts = []
-    for is_logged in (False, True):
-        module = module_of(GRAPHS.replace("(x", "(x" + " " * is_logged))  # past Paddle's caches
-        if is_logged:
-            d2s_logging.configure(verbosity=2, sinks=[])
-        with pytest.raises(Exception, match="Error") as raised:  # noqa: PT012
-            if problem == "backward":
-                go_backward(paddle, compiled(paddle, module.roots, engine))
-            options = {"unused": 1} if problem == "keywords" else {}
-            x = paddle.ones([2, 2, 2] if problem == "tracing" else [2])
-            compiled(paddle, module.lookup, engine)(x, **options)
-        text = str(raised.value).replace(module.__name__, "").replace("(x ", "(x")
-        texts.append(re.sub(r"0x\w+|~+|\$resume_\w+|#\w+", "", text))
-    assert "d2s_logging" not in texts[1]
-    assert texts[0] == texts[1]
+def test_a_caught_error_has_the_same_text_with_and_without_us():
+    program = """
+import sys, d2s_logging
+if "without" in sys.argv:
+    d2s_logging.shutdown()
+paddle.set_flags({"FLAGS_check_nan_inf": True})
+for full_graph in (True, False):
+    for attempt in (
+        lambda fast: fast(lookup)(paddle.ones([2])),
+        lambda fast: fast(lookup)(paddle.ones([2]), unused=1),
+        lambda fast: fast(lookup)(paddle.ones([2, 2, 2])),
+        lambda fast: fast(roots)(paddle.to_tensor([1.0], stop_gradient=False)).backward(),
+        lambda fast: paddle.jit.save(lookup, "out/f", [paddle.ones([2, 2, 2])]),
+    ):
+        try:
+            attempt(paddle.jit.to_static(full_graph=full_graph))
+        except Exception as error:
+            print("Caught", repr(type(error)), error)
+"""
+    name = save(f"import paddle{GRAPHS}{program}")
+    texts = [forked("-v", "2", name, word).stdout for word in ("with", "without")]
+    assert texts[0].count("Caught") == 10
+    with_us, without = (re.sub(r"0x\w+|(?<=@)\w+", "", text).splitlines() for text in texts)
+    assert with_us == without
 
 
 def test_a_failed_assert_has_no_operators_line_and_says_so(records, paddle, module_of):

@@ -179,7 +179,8 @@ class _Scope:
         used = (self._globals if kind == "global " else self._variables).get(name, UNKNOWN)
         if kind and used is not UNKNOWN and used is not state.follow(start, steps[:1]):
             # Paddle copies a function's globals and closure once, for all of its traces.
-            return read._replace(traced=read.summary_of(state.follow(used, steps[1:])))
+            traced = read.summary_of(state.follow(used, steps[1:]))
+            return read._replace(traced=traced if traced and traced.text else None)
         return read
 
     def is_true(self, flag: Chain) -> bool | None:
