@@ -45,7 +45,9 @@ class Arguments:
         """Report the first difference from the most similar earlier trace."""
         if changes := nearest(map(self._differences, reversed(earlier))):
             # Another mode needs another graph, whatever is done about the rest.
-            change = min(changes, key=lambda c: (c.aspect != Aspect.MODE, c.subject in self._own_hash))
+            change = min(
+                changes, key=lambda c: (c.aspect != Aspect.MODE, c.subject in self._own_hash)
+            )
             change.report(into, call, fields=self._hint(change))
         else:
             text = "no argument differs" if earlier else "last traced before logging began"

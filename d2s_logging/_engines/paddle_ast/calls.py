@@ -17,7 +17,7 @@ from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._engines.paddle_ast import frozen
 from d2s_logging._engines.paddle_ast.state import DY2STATIC, Decision, Running, Unconverted
 from d2s_logging._engines.paddle_common import lines
-from d2s_logging._engines.paddle_common.compiled import AST
+from d2s_logging._engines.paddle_common.compiled import AST, attributes
 from d2s_logging._model import hints
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
@@ -63,9 +63,18 @@ class Callees:
         callee, trace = unwrap_decorators(func)[1], self._running.trace
         if trace and trace.watcher:
             frozen.note_call(trace.watcher, callee)
-        if type(outcome.result).__name__ == "StaticLayerWrapper":
+        if type(result := outcome.result).__name__ == "StaticLayerWrapper":
             return  # a Layer comes back here as its `forward`
-        reason, code = _reason(callee, outcome.result, decision), code_of(callee)
+        if type(forward := attributes(result).get("forward")).__name__ == "WeakMethod":
+            # Paddle 3.0 puts the converted `forward` on the Layer instead.
+            written_forward = unwrap_decorators(type(callee).forward)[1]
+            callee, result = types.MethodType(written_forward, callee), attributes(forward)["fn"]
+            if trace and trace.watcher:
+                trace.watcher.entered(callee)
+        self._report(callee, _reason(callee, result, decision), decision)
+
+    def _report(self, callee: Any, reason: Reason | None, decision: Decision) -> None:
+        code, trace = code_of(callee), self._running.trace
         own = code is not None and is_user_file(code.co_filename)
         if own and code:
             reporter(AST).involves(code.co_filename)

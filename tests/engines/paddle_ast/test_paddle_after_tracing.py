@@ -201,8 +201,8 @@ def test_a_layer_in_a_plain_dict_gets_the_container_that_fits(records, paddle, m
     assert not named(records, "model.exported")
 
 
-@pytest.mark.parametrize(("path", "size"), [("out/", 2), ("out/net", 7)])
-def test_an_error_in_save_or_in_its_trace_counts_once(records, paddle, module_of, path, size):
-    with pytest.raises(ValueError, match=r"file_prefix|matmul"):
-        paddle.jit.save(module_of(MODELS).Net(), path, [paddle.ones([1, size])])
+@pytest.mark.parametrize(("path", "shape"), [("out/", [1, 2]), ("out/net", [])])
+def test_an_error_in_save_or_in_its_trace_counts_once(records, paddle, module_of, path, shape):
+    with pytest.raises(ValueError, match=r"file_prefix|InvalidArgument"):
+        paddle.jit.save(module_of(MODELS).Net(), path, [paddle.ones(shape)])
     assert [r["code.function.name"] for r in findings(records)] == ["Net.forward"], story(records)

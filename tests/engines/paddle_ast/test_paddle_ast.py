@@ -16,14 +16,6 @@ _numbers = itertools.count()
 
 
 @pytest.fixture
-def paddle():
-    module = importlib.import_module("paddle")
-    yield module
-    module.jit.set_verbosity(None)
-    module.jit.set_code_level(None)
-
-
-@pytest.fixture
 def fresh(tmp_path, monkeypatch, paddle):
     """Makes a `to_static` function that Paddle has no cached tree for."""
     monkeypatch.syspath_prepend(tmp_path)

@@ -2,11 +2,14 @@
 
 import functools
 import logging
+import sys
 
 import pytest
-from support import line_text, named
+from support import installed, line_text, named
 
 pytestmark = pytest.mark.engine
+
+HAS_COLUMNS = sys.version_info >= (3, 11)
 
 
 def helper(x):
@@ -107,13 +110,14 @@ def test_each_kind_of_callable_has_its_own_outcome_and_line(records):
         "numpy.median": ("library", "np.median([1.0])"),
         "Logger.debug": ("library", 'LOG.debug("step")'),
         "paddle.tanh": ("framework_api", "x = paddle.tanh(x)"),
-        "F.relu": ("framework_api", "x = F.relu(x)"),
+        "F.relu" if HAS_COLUMNS else "paddle.relu": ("framework_api", "x = F.relu(x)"),
         "Tensor.sum": ("framework_api", "return x.sum()"),
     }
     unwanted = {record["d2s.callable.name"] for record in named(records, "conversion.fallback")}
     assert unwanted == {"pieces", "closure", "second"}
 
 
+@pytest.mark.skipif(not HAS_COLUMNS, reason="code has no columns before Python 3.11")
 def test_a_call_inside_a_long_statement_is_at_its_own_line(records):
     import paddle
 
@@ -168,6 +172,7 @@ def test_layers_and_nested_to_static_methods_nest_under_their_caller(records):
     assert {record["code.file.path"] for record in records} == {__file__}
 
 
+@pytest.mark.skipif(installed("paddle") < "3.1", reason="Paddle 3.0 has no markers")
 @pytest.mark.parametrize("for_sot", [True, False])
 @pytest.mark.parametrize("for_ast", [True, False])
 def test_the_unified_marker_counts_only_where_it_is_for_ast(records, for_ast, for_sot):
@@ -229,3 +234,53 @@ def test_a_callee_with_no_source_is_a_fallback_and_not_a_failure(records):
     assert outcomes(records) == {"made": ("source_unavailable", "return made(x)")}
     assert named(records, "conversion.fallback")
     assert not named(records, "conversion.failed")
+
+
+def choose(function):
+    return function
+
+
+def test_the_callee_of_a_calls_result_is_skipped_at_its_line(records):
+    def model(x):
+        x = x + 1
+        return choose(helper)(x)
+
+    run(model)
+    assert outcomes(records) == {
+        "choose": ("converted", "return choose(helper)(x)"),
+        "choose(...)": ("unsupported_syntax", "return choose(helper)(x)"),
+    }
+
+
+def doubled(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return function(*args) * 2
+
+    return wrapper
+
+
+def test_functions_have_their_own_names_under_decorators_and_own_definitions(records):
+    import paddle
+
+    class Net(paddle.nn.Layer):
+        @doubled
+        def forward(self, x):
+            return x + 1
+
+    def step(x):
+        return x + 1
+
+    first = step
+
+    def step(x):
+        return x + 2
+
+    for function in (Net(), first, step):
+        run(function)
+    graphs = [
+        (r["code.function.name"], r["d2s.definition.line"])
+        for r in named(records, "graph.captured")
+    ]
+    assert [name for name, _ in graphs] == ["Net.forward", "step", "step"]
+    assert len(set(graphs)) == 3

@@ -131,7 +131,10 @@ def test_a_side_effect_that_ran_once_is_found(run, records, statement):
         ("if not self.flag:\n    x = -x\nelse:\n    x = x * self.p\nreturn x", "net.p = 2"),
         ("for _ in range(self.none):\n    x = x * self.p\nreturn x + 1", "net.p = 2"),
         ("while self.flag:\n    x = x * self.p\nreturn x + 1", "net.p = 2"),
-        ("for i in range(2):\n    if i < 5:\n        continue\n    x = x * SCALE\nreturn x", "SCALE = 3"),
+        (
+            "for i in range(2):\n    if i < 5:\n        continue\n    x = x * SCALE\nreturn x",
+            "SCALE = 3",
+        ),
         ("for i in range(2):\n    if i < 5:\n        break\n    SEEN.append(1)\nreturn x + 1", ""),
         ("try:\n    x = x + 1\nexcept KeyError:\n    x = x * self.p\nreturn x", "net.p = 2"),
         ("def inner():\n    return self.p\nreturn x + 1", "net.p = 2"),

@@ -12,11 +12,6 @@ import d2s_logging
 pytestmark = pytest.mark.engine
 
 
-@pytest.fixture
-def paddle():
-    return importlib.import_module("paddle")
-
-
 def static(function, **options):
     return sys.modules["paddle"].jit.to_static(function, full_graph=True, **options)
 
@@ -189,3 +184,93 @@ def test_identical_functions_are_each_reported_in_their_own_file(
         assert line_text(named(records, "source.captured")[0]) == "def twin(x):"
         assert line_text(named(records, "callable.skipped")[0]) == "isinstance(x, int)"
         assert line_text(named(records, "conversion.failed")[0]) == f"return {failing}"
+
+
+@pytest.mark.parametrize(
+    ("body", "hint_id"),
+    [
+        ("return x * np.linalg.norm(x)", "paddle-ast-numpy"),
+        ("return x + paddle.to_tensor(np.zeros([x.shape[0], 2]))", "paddle-ast-numpy"),
+        ("return x * np.reshape([1, 2], [3])", None),  # NumPy's own error, with no tensor in it
+        ("return x * math.gamma(x.sum())", None),  # Paddle has no operator of that name
+        ("return x * min(x.sum(), 3)", "paddle-ast-max"),
+        ("return [t for t in [x] if t.max() > 0]", None),
+        ("return [t for t in [x] if t.sum() > max(1, 2)]", None),
+        ("if x.ndim == 2:\n        raise ValueError('no')", None),  # it raises eagerly too
+        (
+            "if x.sum() > 0:\n        if x.ndim == 2:\n            raise KeyError",
+            "paddle-ast-raise",
+        ),
+        ("return step(x)", None),  # it recurses by itself
+    ],
+)
+def test_a_hint_goes_only_to_the_failures_that_it_mends(records, paddle, module_of, body, hint_id):
+    module = module_of(f"import math, numpy as np\ndef step(x):\n    {body}")
+    with pytest.raises(Exception, match=r"."):
+        static(module.step, input_spec=[paddle.static.InputSpec([None, 2])])(paddle.ones([2, 2]))
+    (failure,) = named(records, "conversion.failed")
+    assert failure.get("d2s.hint.id") == hint_id
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "hint_id"),
+    [
+        ("ones([2, 3])", "ones([2, 4])", "paddle-ast-input-spec"),
+        ("ones([2, 3])", "ones([2])", None),  # no spec allows two ranks
+        ("'a'", "'b'", None),
+        ("True", "False", None),
+        ("[1]", "[1, 2]", None),
+        ("1", "2", "paddle-ast-number-argument"),
+    ],
+)
+def test_a_retrace_gets_only_a_hint_that_removes_it(records, paddle, first, second, hint_id):
+    function = static(plain)
+    for argument in (first, second):
+        function(paddle.ones([1]), eval(argument, {"ones": paddle.ones}))
+    (retrace,) = named(records, "graph.recompiled")
+    assert retrace.get("d2s.hint.id") == hint_id
+
+
+def test_a_failure_in_a_stored_function_follows_from_its_call(records, paddle, module_of):
+    source = """
+        def make():
+            def sign(x):
+                return x if x.sum() > 0 else -x
+            return [sign]
+        STEPS = make()
+        def model(x):
+            return STEPS[0](x)
+    """
+    with pytest.raises(TypeError):
+        static(module_of(source).model)(paddle.ones([1]))
+    (fallback,), (failure,) = (
+        named(records, "conversion.fallback"),
+        named(records, "conversion.failed"),
+    )
+    assert failure["d2s.root.line"] == failure["d2s.cause.line"] == fallback["code.line.number"]
+    assert failure["d2s.hint.id"] == fallback["d2s.hint.id"]
+
+
+@pytest.mark.parametrize("mode", ["secrets", "literals"])
+def test_no_run_time_key_or_parameter_name_reaches_a_record(records, paddle, module_of, mode):
+    source = """
+        class Net(paddle.nn.Layer):
+            def __init__(self, name):
+                super().__init__()
+                self.linear = paddle.nn.Linear(2, 2, paddle.ParamAttr(name=name))
+
+            def forward(self, table, row, **columns):
+                return self.linear(sum(table.values())) + 1
+    """
+    column, field, customer = "sal" + "ary", "diag" + "nosis", int("7391" + "826")
+    d2s_logging.configure(verbosity=3, code_level="all", redact=mode)
+    net = static(module_of(source).Net(f"payroll{mode}"))
+    row = type("Row", (), {})()
+    setattr(row, field, paddle.ones([1]))
+    net({customer: paddle.ones([2, 2])}, row, **{column: 1})
+    net({customer: paddle.ones([3, 2])}, row, **{column: 1})
+    net({customer: paddle.ones([3, 2])}, row, **{column: 2})
+    assert len(named(records, "graph.recompiled")) == 2
+    assert "pd_op.matmul" in named(records, "graph.dumped")[0]["d2s.code.text"]
+    text = json.dumps(records)
+    assert [word for word in (column, field, str(customer), "payroll") if word in text] == []

@@ -57,7 +57,9 @@ class Snapshot:
         self, engine: str, hints: Mapping[str, str], reads: list[Read], effects: list[Once]
     ) -> None:
         self._engine, self._hints, self._effects = engine, hints, effects
-        self._held = [(read, summary) for read in reads if (summary := read.traced or read.summary())]
+        self._held = [
+            (read, summary) for read in reads if (summary := read.traced or read.summary())
+        ]
         self._calls, self._due = 0, 1
 
     def reused(self) -> None:

@@ -217,4 +217,10 @@ def _path(read: Read) -> _Path:
 def _measure(kind: str, read: Read) -> object:
     """A counter's value, or the length of what is appended to."""
     value = UNKNOWN if (start := read.anchor()) is None else state.follow(start, read.steps)
-    return state.size(value) if kind == "append" else value if type(value) in (bool, int, float) else None
+    return (
+        state.size(value)
+        if kind == "append"
+        else value
+        if type(value) in (bool, int, float)
+        else None
+    )
