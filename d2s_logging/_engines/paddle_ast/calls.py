@@ -14,9 +14,8 @@ from d2s_logging._core.context import safe_str
 from d2s_logging._core.conversion import reporter
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
-from d2s_logging._engines.paddle_ast import frozen
 from d2s_logging._engines.paddle_ast.state import DY2STATIC, Decision, Running, Unconverted
-from d2s_logging._engines.paddle_common import lines
+from d2s_logging._engines.paddle_common import frozen, lines
 from d2s_logging._engines.paddle_common.compiled import AST, attributes
 from d2s_logging._model import hints
 from d2s_logging._model.events import Event
@@ -60,17 +59,14 @@ class Callees:
             return
         from paddle.jit.dy2static.program_translator import unwrap_decorators
 
-        callee, trace = unwrap_decorators(func)[1], self._running.trace
-        if trace and trace.watcher:
-            frozen.note_call(trace.watcher, callee)
+        frozen.note_call(callee := unwrap_decorators(func)[1])
         if type(result := outcome.result).__name__ == "StaticLayerWrapper":
             return  # a Layer comes back here as its `forward`
         if type(forward := attributes(result).get("forward")).__name__ == "WeakMethod":
             # Paddle 3.0 puts the converted `forward` on the Layer instead.
             written_forward = unwrap_decorators(type(callee).forward)[1]
             callee, result = types.MethodType(written_forward, callee), attributes(forward)["fn"]
-            if trace and trace.watcher:
-                trace.watcher.entered(callee)
+            frozen.note_call(callee)
         self._report(callee, _reason(callee, result, decision), decision)
 
     def _report(self, callee: Any, reason: Reason | None, decision: Decision) -> None:

@@ -5,7 +5,7 @@ import re
 import traceback
 from collections.abc import Mapping
 from types import CodeType, FrameType, MappingProxyType
-from typing import Final
+from typing import Any, Final
 
 from d2s_logging._core.code import Site
 from d2s_logging._core.reporter import Reporter, follows_from
@@ -23,10 +23,11 @@ _BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
 _CALL, _SYNTAX = Reason.UNSUPPORTED_CALL, Reason.UNSUPPORTED_SYNTAX
 _MISMATCH: Final = Reason.BRANCH_MISMATCH
 _TRUTH: Final = r"bool\(Tensor\)"
+_NO_FILTER: Final = r"^(?!.* for .* if ).*(?<![\w.])"  # whose `if` Paddle doesn't convert either
 _NUMPY: Final = r"(?P<call>\b(np|numpy)\.[\w.]+)\("
 _MATH: Final = r"\bmath\.(?P<name>sqrt|exp|log|log2|log10|sin|cos|tan|tanh|floor|ceil)\("
 
-# These search what `_facts` writes: the error, then the lines `in`, `under`, `via` and `library`.
+# These search what `_facts` writes: the error, then the lines `in`, `under`, `via` and so on.
 _RULES: Final = [
     Rule(r"^OSError(?s:.*)\nvia .*getsource", Reason.NO_SOURCE, "paddle-ast-no-source"),
     Rule(r"only supports the step value is a constant", _SYNTAX, "paddle-ast-range-step"),
@@ -39,14 +40,19 @@ _RULES: Final = [
         r"\nunder .*_run_paddle_cond.*\nvia \n", _BRANCH, "paddle-ast-raise", r"^(if .*: )?raise\b"
     ),
     Rule(r"\nlibrary numpy", _CALL, "paddle-ast-numpy", _NUMPY),
-    Rule(r"pir\.Value'|input == `object`", _CALL, "paddle-ast-numpy", _NUMPY),
+    Rule(
+        r"Value' object cannot be interpreted|input == `object`|ufunc.*Value",
+        _CALL,
+        "paddle-ast-numpy",
+        _NUMPY,
+    ),
     Rule(r"\nlibrary \w", _CALL),
     Rule(r"float\(Tensor\)", _VALUE, "paddle-ast-math", _MATH),
     Rule(r"'tolist' only can be called", _VALUE, "paddle-ast-tolist"),
     Rule(r"(list|tuple) indices must be .*pir\.Value", _VALUE, "paddle-ast-list-index"),
     Rule(r"Value.__format__", _VALUE, "paddle-ast-format"),
-    Rule(_TRUTH, _BRANCH, "paddle-ast-max", r"(?<![\w.])(?P<name>max|min)\([^()]*(\(\)[^()]*)*,"),
-    Rule(_TRUTH, _BRANCH, "paddle-ast-any", r"(?<![\w.])(?P<name>any|all)\("),
+    Rule(_TRUTH, _BRANCH, "paddle-ast-max", rf"{_NO_FILTER}(?P<name>max|min)\(.*,"),
+    Rule(_TRUTH, _BRANCH, "paddle-ast-any", rf"{_NO_FILTER}(?P<name>any|all)\("),
     Rule(_TRUTH, _BRANCH, "paddle-ast-chained-comparison", r"[<>]=? *[\w.()\[\]]+ *[<>]"),
     Rule(r"while pred change", _BRANCH, "paddle-ast-while"),
     Rule(r"Not support zip\(tensor", _CALL, "paddle-ast-zip"),
@@ -100,14 +106,16 @@ def report(
     if text := _CAUSES.get(fields.get(Key.HINT_ID, "")):
         fields[Key.REASON_TEXT] = text
     cause = None
-    if not fields and last >= 0 and _NEEDS_CONVERSION.search(f"{facts}\nline {line}"):
-        cause, fields = _why_unconverted(steps[: last + 1], unconverted)
+    if _NEEDS_CONVERSION.search(f"{facts}\nline {line}"):
+        cause, mend = _why_unconverted(steps[: last + 1], unconverted)
+        fields = mend or fields
     reporter.failed(error, site, reason, fields, stack, cause)
 
 
 def _facts(error: BaseException, site: Site, above: list[FrameType], below: list[FrameType]) -> str:
     """The error and its surroundings as text, so that one table of patterns can judge both."""
-    package = _module(below[0]).partition(".")[0] if above and below else "paddle"
+    is_handed_over = above and below and _holds_traced(list(below[0].f_locals.values()))
+    package = _module(below[0]).partition(".")[0] if is_handed_over else "paddle"
     return "\n".join(
         [
             f"{type(error).__name__}: {errors.words(error)}",
@@ -117,6 +125,18 @@ def _facts(error: BaseException, site: Site, above: list[FrameType], below: list
             f"library {'' if package in ('paddle', 'decorator', 'd2s_logging') else package}",
         ]
     )
+
+
+def _holds_traced(values: Any, depth: int = 3) -> bool:
+    """Whether a traced tensor is among these, or in an array of objects that NumPy made of it."""
+    import numpy
+    import paddle
+
+    if type(values) is numpy.ndarray:
+        return bool(values.dtype == object)
+    if type(values) in (list, tuple):
+        return depth > 0 and any(_holds_traced(value, depth - 1) for value in values[:100])
+    return type(values) is paddle.pir.Value
 
 
 def _otherwise(facts: str) -> Reason:

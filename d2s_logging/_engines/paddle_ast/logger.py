@@ -13,6 +13,7 @@ from d2s_logging._core.parsers import ALL_PASSES, parse_code_level, parse_verbos
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import runtime, wanted
 from d2s_logging._engines.kit.hooks import Hook, Trap, replace
+from d2s_logging._engines.kit.places import frames
 from d2s_logging._engines.paddle_ast import failures
 from d2s_logging._engines.paddle_ast.state import Running
 from d2s_logging._engines.paddle_common import errors, lines
@@ -140,13 +141,19 @@ def _driving(
 
 def _log_dump(paddles: Any, level: int, head: str, code: str) -> None:
     reporter = called().reporter
-    for name, value in _ATTRIBUTE.findall(code):
-        if name == "parameter_name" and not _GENERATED_NAME.fullmatch(value):
-            reporter.hide([RunTimeKey(value)])  # from `ParamAttr`; it is part of other names too
-        elif name not in _PADDLES_OWN:
-            reporter.hide([value])
+    reporter.hide(value for name, value in _ATTRIBUTE.findall(code) if name not in _PADDLES_OWN)
+    reporter.hide(map(RunTimeKey, _chosen_names()))
     reporter.dumped(code, head.strip("* ").removeprefix(_DUMP).strip())
     _forward(paddles, logging.INFO, f"(Level {level}) {head}", code=code, graph_of=reporter)
+
+
+def _chosen_names() -> list[str]:
+    """The names that `ParamAttr` gave the parameters of the graph that Paddle is optimising."""
+    for frame in frames():
+        if frame.f_code.co_name == "_create_program":
+            names = (str(parameter.name) for parameter in frame.f_locals["self"]._params)
+            return [name for name in names if not _GENERATED_NAME.fullmatch(name)]
+    return []
 
 
 def _error(paddles: Any, msg: Any, *args: Any, **options: Any) -> None:

@@ -9,7 +9,6 @@ from typing import Final, NamedTuple
 
 from d2s_logging._core.code import Site
 from d2s_logging._core.conversion import Conversion
-from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._model.fields import Fields
 from d2s_logging._model.reasons import Reason
 
@@ -31,7 +30,6 @@ class Trace:
 
     conversion: Conversion
     function: object
-    watcher: Watcher | None  # None if what it finds would not be logged
     converted: bool = False  # whether Paddle rewrote the function first
     error: BaseException | None = None  # as it was raised, before Paddle wraps it in a new one
     unconverted: dict[CodeType, Unconverted] = field(default_factory=dict)

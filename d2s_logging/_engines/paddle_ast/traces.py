@@ -10,10 +10,10 @@ from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.frozen import Snapshot, Watcher
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import definition, frames, is_user_file
-from d2s_logging._engines.paddle_ast import calls, failures, frozen
+from d2s_logging._engines.paddle_ast import calls, failures
 from d2s_logging._engines.paddle_ast.arguments import Arguments
 from d2s_logging._engines.paddle_ast.state import DY2STATIC, TRANSLATOR, Running, Trace
-from d2s_logging._engines.paddle_common import exports, lines, marks
+from d2s_logging._engines.paddle_common import exports, frozen, lines, marks
 from d2s_logging._engines.paddle_common.compiled import AST
 from d2s_logging._model import hints
 from d2s_logging._model.events import Event
@@ -58,8 +58,8 @@ class Traces:
                 hint = hints.hint("paddle-ast-object-argument")
                 conversion.report(Event.FALLBACK, call, Reason.TENSORS_FROZEN, text, hint)
             watcher = _watcher(conversion, function) if wanted(Event.FROZEN) else None
-            trace = Trace(conversion, function, watcher)
-            with self._running.holding("trace", trace):
+            trace = Trace(conversion, function)
+            with self._running.holding("trace", trace), frozen.watching(watcher):
                 outcome = yield
             if not trace.converted and not calls.is_converted(function):
                 reason = Reason.MARKED if calls.is_marked(function) else Reason.FRAMEWORK_API

@@ -42,6 +42,7 @@ RULES: Final = [
 ]
 """For both modes. A mode puts its own rules in front of these."""
 
+_WATCHED: Final = ("_build_once", "_perform_call", "unified_args_and_kwargs")
 _UNDER_STACK: Final = re.compile(
     r"In \w+ code:.*?^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception|NotMet): (?!In user code).*)",
     re.MULTILINE | re.DOTALL,
@@ -62,4 +63,4 @@ def diagnose(text: str, line: str = "", otherwise: Reason = Reason.OTHER) -> Dia
 def is_reported(error: BaseException) -> bool:
     """Whether it comes from a trace or a call of a compiled function, whose hooks have told it."""
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
-    return any(code.co_name in ("_build_once", "_perform_call") for code in codes)
+    return any(code.co_name in _WATCHED for code in codes)

@@ -1,4 +1,4 @@
-"""Errors after tracing, in both modes: while a graph is optimised, or runs forward or backward."""
+"""Errors outside tracing, in both modes: of a call, or of a graph that runs forward or backward."""
 
 import re
 import threading
@@ -8,6 +8,7 @@ from typing import Any, Final
 from d2s_logging._core.code import Site, code_of
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.reporter import Reporter
+from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import definition, line_text
 from d2s_logging._engines.paddle_common import errors, lines, marks
@@ -15,10 +16,12 @@ from d2s_logging._engines.paddle_common.compiled import AST, SOT, Called, called
 from d2s_logging._engines.paddle_common.wrappers import on_error
 from d2s_logging._model import hints
 from d2s_logging._model.fields import Fields, Key, Placement, Stage
+from d2s_logging._model.reasons import Reason
 
 GRAPH: Final = "paddle.jit.dy2static.pir_partial_program:PartialProgramLayer"
 
 _DEFAULT_MODE: Final = "paddle.jit.dy2static.program_translator:SymbolicStaticFunction"
+_MATCH_ARGUMENTS: Final = "paddle.jit.dy2static.function_spec:FunctionSpec.unified_args_and_kwargs"
 _AST_ONLY: Final = (
     *("code", "concrete_program", "inputs", "outputs", "main_program", "program_cache"),
     *("function_spec", "get_concrete_program", "get_traced_count"),
@@ -45,6 +48,7 @@ class Runs(threading.local):
             on_error("paddle.base.core:eager.run_backward", self._backward_failed, backward),
             on_error("paddle.base.core:eager.run_partial_grad", self._backward_failed, backward),
             after("paddle.base.core:eager.run_partial_grad", self._note_gradient, backward),
+            on_error(_MATCH_ARGUMENTS, _call_refused, "calls that Paddle refuses"),
             *(on_error(f"{_DEFAULT_MODE}.{name}", _refused, "that error") for name in _AST_ONLY),
         ]
 
@@ -120,6 +124,17 @@ def _refused(error: BaseException, static: Any, *args: Any) -> None:
     reporter = Reporter(SOT, definition(code_of(function) or function, lines.locate))
     reason, hint = errors.diagnose(errors.words(error))
     reporter.failed(error, reporter.site.called_from(lines.caller()), reason, hint)
+
+
+def _call_refused(error: BaseException, spec: Any, *args: Any) -> None:
+    """A call's arguments don't fit the compiled function's named parameters."""
+    site = definition(spec.dygraph_function, lines.locate)
+    reporter = Reporter(called().reporter.engine, site)
+    reporter.hide(strings_in(list(args)))
+    reason, hint = Reason.OTHER, {}
+    if spec.varargs_name and len(args[0]) > len(spec.args_name):
+        reason, hint = Reason.UNSUPPORTED_SYNTAX, hints.hint("paddle-varargs", name=site.function)
+    reporter.failed(error, site.called_from(lines.caller()), reason, hint)
 
 
 def _is_split(operator: Any) -> bool:

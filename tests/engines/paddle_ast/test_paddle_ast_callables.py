@@ -254,8 +254,8 @@ def test_the_callee_of_a_calls_result_is_skipped_at_its_line(records):
 
 def doubled(function):
     @functools.wraps(function)
-    def wrapper(*args):
-        return function(*args) * 2
+    def wrapper(self, x):
+        return function(self, x) * 2
 
     return wrapper
 

@@ -189,7 +189,7 @@ def test_identical_functions_are_each_reported_in_their_own_file(
 @pytest.mark.parametrize(
     ("body", "hint_id"),
     [
-        ("return x * np.linalg.norm(x)", "paddle-ast-numpy"),
+        ("return x * np.median([x.sum()])", "paddle-ast-numpy"),
         ("return x + paddle.to_tensor(np.zeros([x.shape[0], 2]))", "paddle-ast-numpy"),
         ("return x * np.reshape([1, 2], [3])", None),  # NumPy's own error, with no tensor in it
         ("return x * math.gamma(x.sum())", None),  # Paddle has no operator of that name
@@ -201,7 +201,7 @@ def test_identical_functions_are_each_reported_in_their_own_file(
             "if x.sum() > 0:\n        if x.ndim == 2:\n            raise KeyError",
             "paddle-ast-raise",
         ),
-        ("return step(x)", None),  # it recurses by itself
+        ("return np.sqrt(2) * x.reshpae([4])", None),
     ],
 )
 def test_a_hint_goes_only_to_the_failures_that_it_mends(records, paddle, module_of, body, hint_id):

@@ -1,8 +1,10 @@
 """Tells the kit's `Watcher` what a trace runs, reads and calls. AST mode guards none of it."""
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from types import FrameType, FunctionType
 from typing import Any, Final
 
@@ -10,7 +12,6 @@ from d2s_logging._core.code import Site, code_of
 from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe, replace
 from d2s_logging._engines.kit.places import frames, is_user_file
-from d2s_logging._engines.paddle_ast.state import DY2STATIC, Running
 from d2s_logging._engines.paddle_common import lines, marks
 from d2s_logging._engines.paddle_common.compiled import AST, attributes
 
@@ -22,60 +23,35 @@ HINTS: Final = {
     "hook": "paddle-ast-late-hook",
 }
 
-_LOAD: Final = f"{DY2STATIC}:Ld"
+_LOAD: Final = "paddle.jit.dy2static:Ld"
 _SHOWS: Final = "frozen values and stale state"
 _HOOK_TABLES: Final = {"_forward_pre_hooks": "pre-hooks", "_forward_post_hooks": "post-hooks"}
 
+_watcher: Final[ContextVar[Watcher | None]] = ContextVar("d2s_paddle_watcher", default=None)
 
-class Freezes:
-    """Rewritten code loads every name through `Ld`, which so shows each line that runs."""
 
-    def __init__(self, running: Running) -> None:
-        self._running = running
-
-    def hooks(self) -> list[Hook]:
-        return [
-            replace(_LOAD, self._watch_loads, _SHOWS),
-            observe(f"{DY2STATIC}.convert_call_func:convert_print", self._print, shows=_SHOWS),
-        ]
-
-    def _watch_loads(self, load: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        running, trap = self._running, Trap(AST, _LOAD, _SHOWS)
-
-        @functools.wraps(load)
-        def watched(value: Any) -> Any:
-            if (trace := running.trace) and (watcher := trace.watcher):
-                try:
-                    watcher.ran(sys._getframe(1))
-                    if value is next:  # a builtin's call doesn't go through `convert_call`
-                        watcher.called(value, sys._getframe(1))
-                except Exception as error:
-                    trap.catch(error)
-            try:
-                return load(value)
-            except BaseException as error:
-                leave_out_this_frame(error)
-                raise
-
-        return watched
-
-    def _print(self, *objects: Any, **options: Any) -> Watch:
-        """A tensor is printed by an operator, on each call. Anything else is printed only now."""
-        import paddle
-
-        trace, frame = self._running.trace, _rewritten_frame()
-        is_operator = any(issubclass(type(each), paddle.pir.Value) for each in objects)
-        if trace and trace.watcher and frame and not is_operator:
-            trace.watcher.called(print, frame)
-        return
+@contextlib.contextmanager
+def watching(watcher: Watcher | None) -> Iterator[None]:
+    """Tell this watcher of the rewritten code that runs in the block."""
+    token = _watcher.set(watcher)
+    try:
         yield
+    finally:
+        _watcher.reset(token)
 
 
-def note_call(watcher: Watcher, callee: Any) -> None:
+def hooks() -> list[Hook]:
+    return [
+        replace(_LOAD, _watch_loads, _SHOWS),
+        observe("paddle.jit.dy2static.convert_call_func:convert_print", _print, shows=_SHOWS),
+    ]
+
+
+def note_call(callee: Any) -> None:
     """Rewritten code is about to call something."""
     import paddle
 
-    if callee is print or (frame := _rewritten_frame()) is None:
+    if callee is print or not (watcher := _watcher.get()) or not (frame := _rewritten_frame()):
         return
     if not issubclass(type(callee), paddle.nn.Layer):
         watcher.called(callee, frame)
@@ -105,6 +81,39 @@ def note_layer(
         for sublayer in own.get("_sub_layers", {}).values():
             if sublayer is not None:
                 note_layer(watcher, sublayer, site)
+
+
+def _watch_loads(load: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Rewritten code loads every name through `Ld`, which so shows each line that runs."""
+    trap = Trap(AST, _LOAD, _SHOWS)
+
+    @functools.wraps(load)
+    def watched(value: Any) -> Any:
+        if watcher := _watcher.get():
+            try:
+                watcher.ran(sys._getframe(1))
+                if value is next:  # a builtin's call doesn't go through `convert_call`
+                    watcher.called(value, sys._getframe(1))
+            except Exception as error:
+                trap.catch(error)
+        try:
+            return load(value)
+        except BaseException as error:
+            leave_out_this_frame(error)
+            raise
+
+    return watched
+
+
+def _print(*objects: Any, **options: Any) -> Watch:
+    """A tensor is printed by an operator, on each call. Anything else is printed only now."""
+    import paddle
+
+    is_operator = any(issubclass(type(each), paddle.pir.Value) for each in objects)
+    if not is_operator and (watcher := _watcher.get()) and (frame := _rewritten_frame()):
+        watcher.called(print, frame)
+    return
+    yield
 
 
 def _rewritten_frame() -> FrameType | None:
