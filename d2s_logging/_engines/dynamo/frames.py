@@ -1,45 +1,78 @@
-"""What becomes of each frame: compiled, broken, recompiled, left to run eagerly, or failed."""
+"""What becomes of each frame: compiled, left to run eagerly, or failed."""
 
+import functools
 import inspect
+import weakref
 from collections.abc import Mapping
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, Final
 
-from torch._dynamo import config, exc
+from torch._dynamo import config, exc, trace_rules
 from torch._dynamo.eval_frame import always_optimize_code_objects
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from d2s_logging._core.code import Site, name_of
+from d2s_logging._core.code import code_of, name_of, site_of
 from d2s_logging._core.conversion import reporter
-from d2s_logging._core.reporter import Reporter
-from d2s_logging._core.runtime import wanted
-from d2s_logging._engines.dynamo import guards
-from d2s_logging._engines.dynamo.failures import cause_of, disabled_function, whole_frame
+from d2s_logging._core.paths import is_in_project
+from d2s_logging._core.runtime import runtime, wanted
+from d2s_logging._engines.dynamo import breaks, guards, recompiles
+from d2s_logging._engines.dynamo.failures import cause_of
 from d2s_logging._engines.dynamo.state import (
     COMPREHENSIONS,
     ENGINE,
+    Compile,
     Frame,
+    History,
     calling_line,
+    is_exporting,
     is_outermost,
+    name_of_source,
     running,
     traced_line,
 )
+from d2s_logging._engines.dynamo.variables import Scope, holds_names, plain
 from d2s_logging._engines.kit.changes import strings_in
-from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import is_user_file, report_source
 from d2s_logging._model.events import Event
-from d2s_logging._model.fields import Key
+from d2s_logging._model.fields import Fields, Key
+from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
 
-_SEQUENCES: Final = (str, bytes, tuple, list, set, frozenset)
-_DISABLED: Final = "Call it with Dynamo enabled and outside any TorchDispatchMode."
-
-# A break in an inlined function is met again when that function becomes a frame of its own.
-_last_break: list[Site] = []
+_CONVERT: Final = "torch._dynamo.convert_frame"
+_CONTAINERS: Final = (str, bytes, tuple, list, set, frozenset)
+_NEVER_SUPPRESSED: Final = ("UncapturedHigherOrderOpError", "ResumePrologueTracingError")
 
 
-def compiled(
+def hooks(history: History) -> list[Hook]:
+    """The hooks on a frame's compile, and on what it reads and inlines."""
+    inline = "torch._dynamo.symbolic_convert:InliningInstructionTranslator.build_inline_tracer"
+    return [
+        observe(f"{_CONVERT}:_compile", functools.partial(_compiled, history), shows="compiles"),
+        observe(
+            f"{_CONVERT}:get_and_maybe_log_recompilation_reasons",
+            recompiles.guards_failed,
+            shows="recompiles",
+        ),
+        observe(f"{_CONVERT}:first_real_inst_idx", _met, shows="functions that torch leaves alone"),
+        observe(inline, _inlined, shows="callees"),
+        observe(
+            "torch._dynamo.variables.lazy:LazyCache.__init__",
+            _value_read,
+            shows="which strings are run-time values",
+        ),
+        observe(
+            "torch._dynamo.output_graph:OutputGraph.compile_subgraph",
+            _traced,
+            shows="the lines behind recompiles",
+        ),
+    ]
+
+
+def _compiled(
+    history: History,
     code: CodeType,
-    globals: object,
+    globals: dict[str, Any],
     locals: Mapping[str, Any],
     builtins: object,
     closure: object,
@@ -49,128 +82,161 @@ def compiled(
     convert_frame_box: Any = None,
     **kwargs: object,
 ) -> Watch:
-    with Frame(code, locals) as frame:
-        frame.hide(strings_in(list(locals.values()), 5))
-        if frame.written and not frame.resumed:
-            _source(frame, frame.written)
-        _, error = yield
-        strict = one_graph or getattr(convert_frame_box, "error_on_graph_break", False)
-        if error is None:
-            if not (frame.graphs or frame.breaks or frame.resumed) and _is_target(code):
-                frame.report(Event.FALLBACK, None, Reason.NOTHING_CAPTURED, "No tensor operations")
-        elif not strict and _is_suppressed(error):
-            _fell_back(frame, error)
-        else:
-            cause, stack = cause_of(error), frame.user_stack(error)
-            place = stack[-1] if stack else frame.call()
-            fields = cause.fields | {Key.REASON_TEXT: cause.summary}
-            frame.failed(error, place, cause.reason, fields, stack)
-            return
-        frame.finished()
-
-
-def recompiled(cache_entries: list[Any], frame: Any, *args: object, **kwargs: object) -> Watch:
-    reasons, error = yield
-    if not (compiling := running()):
+    if is_exporting():
         return
-    for reason in [str(error)] if error else reasons:  # `error_on_recompile` lists the guards
-        compiling.hide(guards.quoted_in(reason))
-    if closest := guards.closest(reasons or [], cache_entries, compiling, frame):
-        reason, entry = closest
-        compiling.last_change = guards.condition(reason)
-        if wanted(Event.RECOMPILED):
-            text = f"{compiling.last_change}\n{reason}"
-            if change := guards.explain(compiling, frame, entry):
-                change.report(compiling, compiling.call(), text)
+    with Frame(code, locals, history) as frame:
+        scope = Scope.of(frame, locals, globals)
+        frame.hide(scope.strings())
+        _begin(frame, locals)
+        result, error = yield
+        made = getattr(getattr(result, "guarded_code", None), "code", None)
+        strict = one_graph or getattr(convert_frame_box, "error_on_graph_break", False)
+        at_limit = error is not None and cause_of(error).reason == Reason.RECOMPILE_LIMIT
+        recompile = recompiles.explain(frame, scope, result)
+        if recompile and not at_limit:
+            recompile.report(frame)
+        if error is None:
+            if made:
+                advice = {recompile.subject: recompile.hint} if recompile else {}
+                call = weakref.ref(frame.call)
+                history.compiles[made] = Compile(frame.site, call, frame.parameters, advice)
+            _ended(frame, bool(made))
+        elif not strict and _is_suppressed(error):
+            if at_limit:
+                recompiles.report_limit(frame, cause_of(error), recompile)
             else:
-                compiling.report(Event.RECOMPILED, compiling.call(), Reason.OTHER, text)
+                breaks.fell_back(frame, error)
+        else:
+            _failed(frame, error, recompile.hint if recompile and at_limit else {})
+            return
+        frame.finished(frame.times())
 
 
-def left_alone(wrapper: object, result: Any, frame: Any) -> Watch:
-    """A function of the user's that torch decided not to trace at all."""
+def _begin(frame: Frame, variables: Mapping[str, Any]) -> None:
+    layer = variables["fn"] if frame.wrapped else None
+    forward = code_of(inspect.getattr_static(type(layer), "forward", None))
+    frame.history.traced.update(filter(None, (frame.original, frame.written, forward)))
+    for code in frame.codes:
+        frame.involves(code.co_filename)
+        if not (frame.resumed or frame.is_comprehension):
+            _source(frame, code, is_wrapper=code is not frame.written)
+
+
+def _ended(frame: Frame, has_code: bool) -> None:
+    if frame.last_break and not has_code:  # older torch gives up on a loop without an error
+        breaks.report_fallback(frame, *frame.last_break, " inside a loop")
+    elif not (frame.graphs or frame.last_break or frame.resumed) and _is_target(frame):
+        frame.report(Event.FALLBACK, None, Reason.NOTHING_CAPTURED, "No tensor operations")
+
+
+def _failed(frame: Frame, error: BaseException, advice: Fields) -> None:
+    stack = breaks.stack_of(frame, error)
+    place = stack[-1] if stack else frame.called_at()
+    cause = cause_of(error, place)
+    fields = (advice or cause.fields) | {Key.REASON_TEXT: cause.summary} | frame.times()
+    if isinstance(error, exc.BackendCompilerFailed):
+        fields |= breaks.IN_THE_BACKEND
+    fixed_at = guards.line_that_fixed(frame, str(error))
+    frame.failed(error, place, cause.reason, fields, stack, fixed_at)
+
+
+def _met(code: CodeType) -> Watch:
+    """Dynamo has met a frame. Tell of one of the user's that it is about to leave alone."""
     yield
-    code, why = frame.f_code, result.skip_reason
-    if not (why and is_user_file(code.co_filename)) or code.co_name in COMPREHENSIONS:
+    if not is_user_file(code.co_filename) or code.co_name in COMPREHENSIONS or is_exporting():
+        return
+    advice: Fields = {}
+    if trace_rules.check(code):
+        reason, why = Reason.LIBRARY, "torch's rules say to skip its file"
+    elif config.disable:
+        reason, why = Reason.NOTHING_CAPTURED, "Dynamo tracing is disabled"
+        advice = hint("torch-dynamo-disabled")
+    elif any(map(_stops_dynamo, _get_current_dispatch_mode_stack())):
+        reason, why = Reason.NOTHING_CAPTURED, "torch compiles nothing under a TorchDispatchMode"
+        advice = hint("torch-dispatch-mode")
+    elif code.co_flags & inspect.CO_GENERATOR:
+        reason, why = Reason.GENERATOR, "torch can't compile a generator by itself"
+        advice = hint("torch-generator")
+    else:
         return
     fields = {Key.CALLEE: name_of(code)}
-    if code.co_flags & inspect.CO_GENERATOR:
-        if "already started" in why:
-            return
-        reason, why = Reason.GENERATOR, "torch can't compile a generator by itself"
-    elif "non-recursively disabled" in why:
-        reason = Reason.MARKED
-    elif "is disabled" in why or "dispatch mode" in why:
-        reason, fields[Key.HINT] = Reason.NOTHING_CAPTURED, _DISABLED
-    elif "skipfiles" in why:
-        reason = Reason.LIBRARY
+    if _was_given(code):
+        reporter(ENGINE).report(Event.FALLBACK, calling_line(), reason, why, fields | advice)
     else:
-        return  # `compiled` has told of it, or it has no tensors and so nothing to compile
-    event = Event.FALLBACK if _is_target(code) else Event.SKIPPED
-    reporter(ENGINE).report(event, calling_line(), reason, why, fields)
+        reporter(ENGINE).report(Event.SKIPPED, calling_line(), reason, why, fields)
 
 
-def inlined(parent: Any, *args: object, **kwargs: object) -> Watch:
+def _stops_dynamo(mode: Any) -> bool:
+    return not (mode.is_infra_mode() or getattr(mode, "ignore_compile_internals", bool)())
+
+
+def _inlined(parent: Any, function: Any, *args: object, **kwargs: object) -> Watch:
     tracer, error = yield
-    if error or not (frame := running()):
+    if error is not None or not (frame := running()):
         return
     code = tracer.f_code
-    if is_user_file(code.co_filename) and code.co_name not in COMPREHENSIONS:
-        if wanted(Event.CONVERTED):
-            frame.converted(name_of(code), traced_line(parent))
-        if code not in frame.codes:
-            frame.codes.add(code)
-            _source(frame, code)
+    if not is_user_file(code.co_filename):
+        return
+    if code.co_name in COMPREHENSIONS:
+        frame.call.inlined.add(code)
+        return
+    real = vars(function).get("fn")
+    inner = code_of(real) if type(real) is FunctionType else None
+    is_wrapper = inner is not None and inner is not code
+    if code is frame.written and code is not frame.original:
+        _name_parameters(frame, tracer)
+    elif not is_wrapper and wanted(Event.CONVERTED):
+        frame.converted(name_of(code), traced_line(parent))
+    if code not in frame.codes:
+        frame.codes[code] = site_of(inner if inner and is_wrapper else code)
+        frame.history.traced.add(code)
+        _source(frame, code, is_wrapper)
 
 
-def broken(tracer: Any, code_options: object, reason: str, exc: Any) -> Watch:
-    if (frame := running()) and not exc.logged:
-        frame.breaks += 1
-        stack = frame.user_stack(exc)
-        place = stack[-1] if stack else calling_line()
-        again = len(stack) < len(_last_break) and place == _last_break[-1]
-        _last_break[:] = stack or [place]
-        if not again:
-            cause = cause_of(exc)
-            frame.report(Event.BREAK, place, cause.reason, cause.text, cause.fields)
-            if cause.reason == Reason.MARKED:
-                frame.skipped(disabled_function(exc), Reason.MARKED, place)
-    yield
+def _name_parameters(frame: Frame, tracer: Any) -> None:
+    """The function knows a wrapper's `args[0]` and `kwargs['mask']` by names of its own."""
+    code = tracer.f_code
+    for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        source = vars(tracer.symbolic_locals.get(name, tracer)).get("source")
+        if source is not None and (path := plain(name_of_source(source))).endswith("]"):
+            frame.parameters.setdefault(path, name)
 
 
-def value_read(cache: object, value: object, *args: object, **kwargs: object) -> Watch:
+def _value_read(cache: object, value: object, source: Any = None, *args: object) -> Watch:
     """Strings in globals, attributes and closures become constants in graphs and messages."""
-    if type(value) in _SEQUENCES and (frame := running()):
+    is_data = type(value) is dict and source and not holds_names(name_of_source(source))
+    if (is_data or type(value) in _CONTAINERS) and (frame := running()):
         frame.hide(strings_in(value))
     yield
 
 
-def _source(frame: Reporter, code: CodeType) -> None:
-    if is_user_file(code.co_filename):
+def _traced(output: Any, *args: object, **kwargs: object) -> Watch:
+    yield
+    if frame := running():
+        frame.guards, frame.shape_env = list(output.guards), output.shape_env
+
+
+def _source(frame: Frame, code: CodeType, is_wrapper: bool) -> None:
+    """A library's decorator is no part of the model, though redaction must know its file."""
+    frame.involves(code.co_filename)
+    if is_wrapper and not is_in_project(code.co_filename):
+        runtime.originals.note(code.co_filename if is_user_file(code.co_filename) else None)
+    elif is_user_file(code.co_filename):
         report_source(frame, code)
 
 
-def _is_target(code: CodeType) -> bool:
+def _is_target(frame: Frame) -> bool:
+    return _was_given(frame.code) or (frame.written is not None and _was_given(frame.written))
+
+
+def _was_given(code: CodeType) -> bool:
     """Whether it is what the user gave to `torch.compile`, and not a hook or something it calls."""
     return (code in always_optimize_code_objects or code.co_name == "forward") and is_outermost()
 
 
 def _is_suppressed(error: BaseException) -> bool:
     """`ConvertFrame`'s rule for running a frame eagerly instead of raising."""
-    if isinstance(error, exc.UncapturedHigherOrderOpError | exc.ResumePrologueTracingError):
+    if type(error).__name__ in _NEVER_SUPPRESSED:
         return False
     soft = isinstance(error, exc.Unsupported | exc.UserError)
     return soft or (config.suppress_errors and isinstance(error, Exception))
-
-
-def _fell_back(frame: Frame, error: BaseException) -> None:
-    cause = cause_of(error)
-    stack = frame.user_stack(error)
-    place, text = stack[-1] if stack else frame.call(), cause.text
-    if cause.reason == Reason.RECOMPILE_LIMIT:
-        guard = frame.last_change or "each object that torch wraps counts towards one limit"
-        text = f"Runs eagerly for any new input; last failed guard: {guard}\n{text}"
-    elif frame.breaks:
-        text = whole_frame(error, cause)
-    # The line can be in a function that this one calls.
-    callee = {Key.CALLEE: frame.site.function} if place.function != frame.site.function else {}
-    frame.report(Event.FALLBACK, place, cause.reason, text, cause.fields | callee)

@@ -1,36 +1,36 @@
-"""A failed guard in plain words.
+"""A guard that fails, in plain words, and the line that made it.
 
-torch gives it as text: `tensor 'x' size mismatch at index 0. expected 3, actual 5`, or an
-expression that no longer holds, such as `self._modules['drop'].training == True`.
+torch gives the first that fails as text: `tensor 'x' size mismatch at index 0. expected 3, actual
+5`, or an expression that no longer holds, such as `self._modules['drop'].training == True`.
 """
 
 import ast
-import inspect
 import re
-from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import torch
 
-from d2s_logging._engines.dynamo.state import Frame
+from d2s_logging._core.code import Site
+from d2s_logging._engines.dynamo.state import Frame, name_of_source
+from d2s_logging._engines.dynamo.variables import STRING, TABLES, Scope, Variable, plain
 from d2s_logging._engines.kit.changes import Change, shown
+from d2s_logging._engines.kit.frozen.state import UNKNOWN, size
+from d2s_logging._engines.kit.places import is_user_file
 from d2s_logging._model.fields import Aspect
 
-_STRING: Final = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
-_PATH: Final = rf"(?P<path>[A-Za-z_]\w*(?:\.\w+(?![\w(])|\[(?:-?\d+|{_STRING})\])*)"
-_CONDITION: Final = re.compile(rf"(?:tensor '.*?' (?=\w+ .*mismatch))?(?:{_STRING}|[^#\n])*")
+_PATH: Final = rf"(?P<path>[A-Za-z_]\w*(?:\.\w+(?![\w(])|\[(?:-?\d+|{STRING})\])*)"
+_CONDITION: Final = re.compile(rf"(?:tensor '.*?' (?=\w+ .*mismatch))?(?:{STRING}|[^#\n])*")
 _COMPILE_ID: Final = re.compile(r"^\s*(?:- )?[!\d/-]+: ")
 _TENSOR: Final = re.compile(r"tensor '(?P<path>.*?)' (?P<what>[a-z_ ]+) mismatch(?P<rest>.*)")
 _NO_TENSOR: Final = re.compile(rf"^expected type of '{_PATH}' to be")
 _EXPECTED: Final = re.compile(r"expected (?:requires_grad=)?(.*?)(?:, actual (.*))?$")
 _SHARED: Final = re.compile(rf"Duplicate tensor|{_PATH} is (?!not |None|True|False)")
-_SIZE: Final = re.compile(r"size=(\[.*?\])")
-_TABLES: Final = ("_modules", "_parameters", "_buffers", "__dict__")
-_NAME_IN: Final = re.compile(
-    rf"(?:{'|'.join(_TABLES)}|\bG|kwargs|param_groups\[\d+\])\[{_STRING}\]"
-)
-_MISSING: Final = object()
+_CHECK: Final = re.compile(rf"check_tensor\({_PATH}, .*size=(?P<size>\[.*?\])")
+_NAME_IN: Final = re.compile(rf"(?:{'|'.join(TABLES)}|\bG|kwargs|param_groups\[\d+\])\[{STRING}\]")
+_COMPARISON: Final = re.compile(rf"(len\(|___check_obj_id\()?{_PATH}\)?( == | is |, \d)[^(]*$")
+_COMMENTED: Final = re.compile(r"# (\S+):(\d+) in ")
+_QUOTED: Final = re.compile(r'File "(.*)", line (\d+)')
 
 # What a guard's expression compares. The first match counts.
 _ASPECTS: Final = [
@@ -41,52 +41,49 @@ _ASPECTS: Final = [
         (rf"^___check_type_id\({_PATH}, \d+\)(?:, type=<class '(?P<before>.*)'>)?", Aspect.TYPE),
         (_NO_TENSOR.pattern, Aspect.TYPE),
         (rf"^{_PATH} is not None", Aspect.TYPE),
-        (rf"^___check_obj_id\({_PATH}", Aspect.IDENTITY),
+        (rf"^___check_obj_id\({_PATH}, (?P<id>\d+)", Aspect.IDENTITY),
         (rf"^{_PATH} (?:==|is) (?P<before>(?!.*\.size\(\)).*)", Aspect.VALUE),
         (rf"{_PATH}\.(?:size|stride)\(\)", Aspect.SHAPE),
         (rf"^KeyError on {_PATH}", Aspect.VALUE),
-        (rf"^(?:not )?___dict_contains\({_STRING}, {_PATH}", Aspect.VALUE),
+        (rf"^(?:not )?___dict_contains\({STRING}, {_PATH}", Aspect.VALUE),
         (rf"^(?:not )?(?:[\w.]+\()*(?:-?[\d.]+ [<>=!]+ )?{_PATH}", Aspect.VALUE),
     ]
 ]
+_CONSTANTS: Final = {str(id(value)): repr(value) for value in (None, True, False)}
+
+Sizes = list[int | None]
+"""A tensor's shape in a graph. None is a dynamic size."""
+
+
+class Difference(NamedTuple):
+    """One way in which a call differs from what an earlier graph was made for."""
+
+    change: Change
+    variable: Variable | None = None
+    sizes: Sizes | None = None  # what that graph took, for a change of shape
+
+    def axes(self) -> dict[int, tuple[int | None, int]]:
+        """The sizes before and after, on each axis whose new size the graph didn't take."""
+        now = shape_of(self.variable.value) if self.variable else None
+        if self.sizes is None or now is None or len(now) != len(self.sizes):
+            return {}
+        return {
+            axis: (old, new)
+            for axis, (old, new) in enumerate(zip(self.sizes, now, strict=True))
+            if (new < 2 if old is None else old != new)  # 0 and 1 are never dynamic
+        }
 
 
 def condition(reason: str) -> str:
     """Without the compile's number before it and the source line after it."""
-    found = _CONDITION.match(_plain(_COMPILE_ID.sub("", reason)))
-    return found[0].strip() if found else reason
+    found = _CONDITION.match(plain(_COMPILE_ID.sub("", reason)))
+    return found[0].partition(" (HINT: ")[0].strip() if found else reason
 
 
-def closest(
-    reasons: list[str], entries: list[Any], compiling: Frame, frame: Any
-) -> tuple[str, Any] | None:
-    """The earlier compile that came nearest to serving this call, with the guard that failed.
-
-    torch lists the most recently used first, but after an evaluation that one says only that the
-    mode is back, when it is a new shape that the training graph can't take.
-    """
-    pairs = list(zip(reasons, entries, strict=False))
-    if compiling.wrapped:  # torch's wrapper is one function, whatever it is wrapped round
-        own = f"___check_type_id(fn, {id(type(frame.f_locals['fn']))})"
-        pairs = [
-            (reason, entry)
-            for reason, entry in pairs
-            if all(
-                part.startswith(own)
-                for part in _conditions(entry)
-                if part.startswith("___check_type_id(fn,")
-            )
-        ]
-
-    if pairs and ".training " in (mode := condition(pairs[0][0])):
-        # A guard stops at its first failure, so the others may be for the wrong mode too.
-        pairs[1:] = [pair for pair in pairs[1:] if mode not in _plain(str(pair[1].guard_manager))]
-
-    def distance(pair: tuple[str, Any]) -> int:
-        text = condition(pair[0])
-        return len(text.split()) if text.startswith("GLOBAL_STATE") else ".training " in text
-
-    return min(pairs, key=distance, default=None)
+def further_modes(reason: str) -> int:
+    """One guard covers gradients, autocast and the like. How many changed, beyond the first."""
+    text = condition(reason)
+    return max(len(text.split()) - 3, 0) if text.startswith("GLOBAL_STATE changed") else 0
 
 
 def quoted_in(reasons: str) -> Iterator[str]:
@@ -96,182 +93,163 @@ def quoted_in(reasons: str) -> Iterator[str]:
         if text.startswith("BACKEND_MATCH"):
             continue
         text = tensor["path"] if (tensor := _TENSOR.match(text) or _NO_TENSOR.match(text)) else text
-        for literal in re.findall(_STRING, _NAME_IN.sub("", text.partition(", type=<")[0])):
+        for literal in re.findall(STRING, _NAME_IN.sub("", text.partition(", type=<")[0])):
             yield literal[1:-1]
 
 
-def has_key(path: str) -> bool:
-    """Whether a string in the path is a key of the program's, and not a variable's name."""
-    return re.search(_STRING, _NAME_IN.sub("", _plain(path))) is not None
-
-
-def explain(compiling: Frame, frame: Any, entry: Any) -> Change | None:
-    """`entry` is the earlier compile whose guard failed."""
-    text = compiling.last_change
+def explain(text: str, scope: Scope, parts: list[str]) -> Difference | None:
+    """The condition that torch found to fail. `parts` are all the conditions of that compile."""
     if text.startswith("GLOBAL_STATE changed"):
-        return _global_state(text.partition(":")[2].split())
+        return Difference(_global_state(text.partition(":")[2].split()))
     if text.startswith("BACKEND_MATCH"):
-        return Change("the backend", Aspect.IDENTITY, is_global=True)
+        return Difference(Change("the backend", Aspect.IDENTITY, is_global=True))
     if text.startswith("Cache line invalidated"):
-        return Change("an object that it used", Aspect.IDENTITY)
+        return Difference(Change("an object that it used", Aspect.IDENTITY))
     if _SHARED.match(text):
-        return Change("which inputs are the same object", Aspect.VALUE)
-    if found := _TENSOR.match(text):
-        variable = _Variable(found["path"], compiling, frame)
-        return _tensor_change(variable, found, entry) if variable.known else None
-    for pattern, aspect in _ASPECTS:
-        found = pattern.search(text)
-        if found and (variable := _Variable(found["path"], compiling, frame)).known:
-            return _change(variable, aspect, found.groupdict().get("before"))
+        return Difference(Change("which inputs are the same object", Aspect.VALUE))
+    if (found := _TENSOR.match(text)) and (variable := scope.find(found["path"])):
+        sizes = sizes_in(parts, variable.path)
+        return Difference(_tensor_change(variable, found, sizes), variable, sizes)
+    for pattern, aspect in () if found else _ASPECTS:
+        if (said := pattern.search(text)) and (variable := scope.find(said["path"])):
+            sizes = sizes_in(parts, variable.path) if aspect == Aspect.SHAPE else None
+            return Difference(_change(variable, aspect, said.groupdict()), variable, sizes)
     return None
 
 
-class _Variable:
-    """What a guard's path leads to now, found without running any of the user's code."""
-
-    def __init__(self, path: str, compiling: Frame, frame: Any) -> None:
-        self.path = path
-        root, steps = _parse(path)
-        self.is_global = root == "G" and bool(steps) and root not in frame.f_locals
-        if self.is_global:
-            root, steps = str(steps[0][1]), steps[1:]
-        self.value = (frame.f_globals if self.is_global else frame.f_locals).get(root, _MISSING)
-        self.known = self.value is not _MISSING
-        for is_attribute, key in steps:
-            self.value = _follow(self.value, is_attribute, key)
-        self.subject = self._subject(root, steps, compiling)
-
-    def change(self, aspect: str, before: str | None = None, after: str | None = None) -> Change:
-        return Change(self.subject, aspect, before, after, self.is_global)
-
-    def _subject(self, root: str, steps: list[tuple[bool, Any]], compiling: Frame) -> str:
-        code = compiling.original
-        count = code.co_argcount + code.co_kwonlyargcount
-        count += bool(code.co_flags & inspect.CO_VARARGS)
-        keywords = code.co_varnames[count] if code.co_flags & inspect.CO_VARKEYWORDS else None
-        if self.is_global:
-            module = root.removeprefix("__import_").replace("_dot_", ".")
-            return f"global {module}{_spelt(steps)}"
-        if root == keywords and steps:
-            return f"argument {steps[0][1]}{_spelt(steps[1:])}"
-        if root == "self" or (compiling.wrapped and root == "fn"):
-            return f"self{_spelt(steps)}"
-        if root.startswith(("___stack", "__resume", "__nested")):
-            return f"the value from line {compiling.code.co_firstlineno}"
-        if root in code.co_freevars:
-            self.is_global = True
-            return f"closure variable {root}{_spelt(steps)}"
-        kind = "argument" if root in code.co_varnames[: count + bool(keywords)] else "variable"
-        return f"{kind} {root}{_spelt(steps)}"
+def check(part: str, scope: Scope) -> Difference | None:
+    """How the call fails one of a compile's conditions, if that is known without running code."""
+    text = plain(part).partition(" (HINT: ")[0].strip()
+    if (found := _CHECK.match(text)) and (variable := scope.find(found["path"])):
+        sizes, now = ast.literal_eval(found["size"]), shape_of(variable.value)
+        change = _about(variable, Aspect.SHAPE, _shape(sizes), _shape(now))
+        difference = Difference(change, variable, sizes)
+        differs = now is not None and (len(now) != len(sizes) or difference.axes())
+        return difference if differs else None
+    if not (_COMPARISON.match(text) and (other := explain(text, scope, []))):
+        return None
+    before, after = other.change.before, other.change.after
+    return other if before and after and before != after else None
 
 
-def _parse(path: str) -> tuple[str, list[tuple[bool, Any]]]:
-    """The first name, and for each step after it whether it is an attribute, and its key."""
-    steps: list[tuple[bool, Any]] = []
-    try:
-        node = ast.parse(path, mode="eval").body
-    except SyntaxError:
-        return "", steps
-    while not isinstance(node, ast.Name):
-        if isinstance(node, ast.Attribute):
-            steps.insert(0, (True, node.attr))
-            node = node.value
-        elif isinstance(node, ast.Subscript):
-            steps.insert(0, (False, getattr(node.slice, "value", _MISSING)))
-            node = node.value
-        else:
-            return "", steps
-    return node.id, steps
+def sizes_in(parts: list[str], path: str) -> Sizes | None:
+    """From a compile's `check_tensor(L['x'], ..., size=[3, None], stride=[4, 1])`."""
+    ending = re.split(r"\W+", path.rstrip("']"))[-1].rpartition("_")[2]
+    for part in parts:
+        is_candidate = part.startswith("check_tensor(") and ending in part
+        if is_candidate and (found := _CHECK.match(plain(part))) and found["path"] == path:
+            sizes: Sizes = ast.literal_eval(found["size"])
+            return sizes
+    return None
 
 
-def _follow(value: Any, is_attribute: bool, key: Any) -> Any:
-    if value is _MISSING:
-        return value
-    if is_attribute:
-        found = inspect.getattr_static(value, key, _MISSING)
-        return _MISSING if inspect.isdatadescriptor(found) else found
-    if type(value) in (dict, OrderedDict):
-        return value.get(key, _MISSING)
-    if type(value) in (list, tuple) and isinstance(key, int) and key < len(value):
-        return value[key]
-    return _MISSING
+def shape_of(value: Any) -> list[int] | None:
+    """Of a tensor or an array."""
+    if type(value).__module__ == "numpy":
+        return list(value.shape)
+    if not issubclass(type(value), torch.Tensor) or value.is_nested:
+        return None
+    with torch._C.DisableTorchFunction():
+        return list(torch.Tensor.size(value))
 
 
-def _spelt(steps: list[tuple[bool, Any]]) -> str:
-    """As the user would write it. A string that is a key may be data, so it is left out."""
-    text, in_table = "", False
-    for is_attribute, key in steps:
-        if key in _TABLES:
-            in_table = True
-            continue
-        if is_attribute or (in_table and str(key).isidentifier()):
-            text += f".{key}"
-        elif re.search(r"\.param_groups\[\d+\]$", text):  # an optimizer's setting
-            text += f"[{key!r}]"
-        else:
-            text += f"[{key}]" if in_table or isinstance(key, int) else "[…]"
-        in_table = False
-    return text
+def line_of(frame: Frame, reason: str, path: str | None) -> Site | None:
+    """The line that made a guard: as torch's words give it, or else that of the new one like it."""
+    if place := _place_in(frame, reason):
+        return place
+    for guard in frame.guards if path else ():
+        if guard.user_stack and plain(guard.name) == path:
+            return next(reversed(frame.user_stack(guard.user_stack)), None)
+    return None
 
 
-def _change(variable: _Variable, aspect: str, before: str | None) -> Change:
-    value = variable.value
-    if value is _MISSING:
-        return variable.change(aspect, before)
+def line_that_fixed(frame: Frame, text: str) -> Site | None:
+    """The line that needed as a constant a size which this text names, as `L['x'].size()[0]`."""
+    if (shapes := frame.shape_env) is None or ".size()" not in text:
+        return None
+    for symbol, value in shapes.replacements.items():
+        sources = shapes.var_to_sources.get(symbol, ()) if value.is_number else ()
+        if any(plain(name_of_source(source)) in plain(text) for source in sources):
+            return _place_in(frame, f"# {shapes.replacements_slocs[symbol]}")
+    return None
+
+
+def _place_in(frame: Frame, text: str) -> Site | None:
+    """A comment gives only the end of a path, so the files that were traced must complete it."""
+    files = {code.co_filename for code in frame.codes if is_user_file(code.co_filename)}
+    places = _QUOTED.findall(text)[::-1] or _COMMENTED.findall(text)
+    for ending, line in places:
+        if paths := [path for path in files if path.endswith(ending)]:
+            return Site(None, min(paths, key=len), int(line))
+    return None
+
+
+def _about(variable: Variable, aspect: str, *values: str | None) -> Change:
+    before, after = values or (None, None)
+    return Change(variable.subject, aspect, before, after, variable.is_global)
+
+
+def _change(variable: Variable, aspect: str, said: dict[str, str | None]) -> Change:
+    value, before = variable.value, said.get("before")
+    if constant := _CONSTANTS.get(said.get("id") or ""):  # how older torch compares with these
+        aspect, before = Aspect.VALUE, constant
+    if value is UNKNOWN:
+        return _about(variable, aspect, before, None)
     if variable.path.endswith(".training") and isinstance(value, bool):
-        return variable.change(Aspect.MODE, *(("eval", "train") if value else ("train", "eval")))
+        was = {"True": True, "False": False}.get(before or "", not value)
+        return _about(variable, Aspect.MODE, *("train" if on else "eval" for on in (was, value)))
     if aspect == Aspect.SHAPE:
-        return variable.change(aspect, None, _shape(value))
+        return _about(variable, aspect, None, _shape(shape_of(value)))
+    if aspect == Aspect.VALUE and before == "None" and value is not None:
+        aspect, before = Aspect.TYPE, "NoneType"
     if aspect == Aspect.TYPE:
-        return variable.change(aspect, before and before.rpartition(".")[2], type(value).__name__)
+        return _about(variable, aspect, before and before.rpartition(".")[2], type(value).__name__)
     if aspect == Aspect.LENGTH:
-        sized = type(value) in (list, tuple, dict, OrderedDict, set, str)
-        return variable.change(aspect, before, str(len(value)) if sized else None)
+        length = len(value) if type(value) is str else size(value)
+        return _about(variable, aspect, before, None if length is None else str(length))
     if aspect == Aspect.IDENTITY:
-        return variable.change(aspect)
+        return _about(variable, aspect)
     after = str(value) if type(value) in (torch.dtype, torch.device) else shown(value)
-    return variable.change(aspect, before, after if before or not after.startswith("<") else None)
+    return _about(variable, aspect, before, None if after.startswith("<") else after)
 
 
-def _tensor_change(variable: _Variable, found: re.Match[str], entry: Any) -> Change:
+def _tensor_change(variable: Variable, found: re.Match[str], sizes: Sizes | None) -> Change:
     what = found["what"]
     expected = _EXPECTED.search(found["rest"])
     before, after = expected.groups() if expected else (None, None)
     if what in ("size", "rank"):
-        return variable.change(
-            Aspect.SHAPE, _earlier_shape(entry, variable), _shape(variable.value)
-        )
+        return _about(variable, Aspect.SHAPE, _shape(sizes), _shape(shape_of(variable.value)))
     if what == "dtype":
-        return variable.change(Aspect.DTYPE, _dtype(before), _dtype(after))
+        return _about(variable, Aspect.DTYPE, _dtype(before), _dtype(after))
     if what == "requires_grad":
         flags = [f"requires_grad={flag}" for flag in (before == "1", before != "1")]
-        return variable.change(Aspect.TYPE, *flags)
+        return _about(variable, Aspect.TYPE, *flags)
     if what == "stride":
-        return variable.change(Aspect.VALUE, before, after)._replace(
-            subject=f"a stride of {variable.subject}"
-        )
+        change = _about(variable, Aspect.VALUE, before, after)
+        return change._replace(subject=f"a stride of {variable.subject}")
     if what == "dispatch key set" and before and after:
         return _dispatch_change(variable, before, after)
-    return variable.change(Aspect.DEVICE if "device" in what else Aspect.TYPE, before, after)
+    return _about(variable, Aspect.DEVICE if "device" in what else Aspect.TYPE, before, after)
 
 
-def _dispatch_change(variable: _Variable, before: str, after: str) -> Change:
+def _dispatch_change(variable: Variable, before: str, after: str) -> Change:
     """The keys, device first, also say which modes were on."""
     old, new = (re.findall(r"\w+", keys)[1:] for keys in (before, after))
     if old[:1] != new[:1]:
-        return variable.change(Aspect.DEVICE, "".join(old[:1]).lower(), "".join(new[:1]).lower())
+        return _about(variable, Aspect.DEVICE, "".join(old[:1]).lower(), "".join(new[:1]).lower())
     for subject, prefix, on in (("autocast", "Autocast", True), ("inference", "Autograd", False)):
         was, now = (any(key.startswith(prefix) for key in keys) == on for keys in (old, new))
         if was != now:
             return _switched(subject, now)
-    return variable.change(Aspect.TYPE, before, after)
+    return _about(variable, Aspect.TYPE, before, after)
 
 
 def _global_state(names: list[str]) -> Change:
     if "grad_mode" in names:
         return _switched("gradients", torch.is_grad_enabled())
-    if autocast := re.search(r"autocast\((\w+)\)_enabled", " ".join(names)):
-        return _switched("autocast", torch.is_autocast_enabled(autocast[1]))
+    if autocast := re.search(r"autocast(?:\((\w+)\)_enabled)?", " ".join(names)):
+        devices = [autocast[1]] if autocast[1] else ["cpu", "cuda"]
+        return _switched("autocast", any(map(torch.is_autocast_enabled, devices)))
     return Change(", ".join(names), Aspect.MODE)
 
 
@@ -279,32 +257,8 @@ def _switched(subject: str, now: bool) -> Change:
     return Change(subject, Aspect.MODE, *(("off", "on") if now else ("on", "off")))
 
 
-def _earlier_shape(entry: Any, variable: _Variable) -> str | None:
-    """From the earlier compile's `check_tensor(L['x'], ..., size=[3, None], stride=[4, 1])`."""
-    for part in _conditions(entry):
-        if part.startswith(f"check_tensor({variable.path},") and (found := _SIZE.search(part)):
-            return found[1]
-    return None
-
-
-def _conditions(entry: Any) -> Iterator[str]:
-    return map(_plain, getattr(entry.guard_manager, "code_parts", ()))
-
-
-def _plain(text: str) -> str:
-    """`x` for `L['x']`, and for the tensor that torch makes of an array or a number."""
-    text = re.sub(r"\bL\['(\w+)'\]", r"\1", text)
-    text = re.sub(r"___dict_contains\('(\w+)', (\S+)\.__dict__\)", r"is_set(\2.\1)", text)
-    return re.sub(r"___(?:from_numpy|as_tensor)\(([^()]*)\)(?:\.item\(\))?", r"\1", text)
-
-
-def _shape(value: Any) -> str | None:
-    if type(value).__module__ == "numpy":
-        return str(list(value.shape))
-    if not issubclass(type(value), torch.Tensor):
-        return None
-    with torch._C.DisableTorchFunction():
-        return str(list(torch.Tensor.size(value)))
+def _shape(sizes: Sizes | list[int] | None) -> str | None:
+    return None if sizes is None else str(sizes).replace("None", "?")
 
 
 def _dtype(name: str | None) -> str | None:

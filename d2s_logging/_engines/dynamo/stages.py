@@ -1,53 +1,62 @@
 """A frame's graphs: Dynamo's, then those that AOTAutograd makes of it for the backend."""
 
 import functools
-import re
 import time
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any, Final
 
 from d2s_logging._core.code import Site
 from d2s_logging._core.reporter import tracks_changes
 from d2s_logging._core.runtime import runtime
-from d2s_logging._engines.dynamo.guards import has_key
+from d2s_logging._engines.dynamo.graphs import graph_text
 from d2s_logging._engines.dynamo.state import Frame, running
+from d2s_logging._engines.dynamo.variables import Names
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import is_user_file
 from d2s_logging._model.events import FINAL_LEVEL, Event
 from d2s_logging._model.fields import Key, Language
 
+AOT: Final = "torch._functorch._aot_autograd"
+
 _DYNAMO, _FORWARD, _BACKWARD = (1, "dynamo_graph"), (2, "aot_forward"), (3, "aot_backward")
-_AOT: Final = "torch._functorch._aot_autograd"
+_text = graph_text
+_SHOWS: Final = "AOTAutograd's graphs and time"
 
-_stages: Final[ContextVar["_Stages | None"]] = ContextVar("d2s_dynamo_stages", default=None)
 
-
-class _Stages:
-    """Each graph is reported before the next stage gets it, as that may change it in place."""
+class Stages:
+    """One graph's way to the backend. Each is reported before the next stage can change it."""
 
     def __init__(self, frame: Frame) -> None:
-        self._frame, self._since = frame, frame.started
+        self._frame = frame
+        self._is_wanted = tracks_changes() or runtime.settings.code_level() != -1
         self.final: list[str] = []
+        self.cached: Any = None  # what AOTAutograd found on disk, until it makes a graph itself
+        self.autograd_began: float | None = None
+        self.autograd_seconds = 0.0
 
     def add(self, stage: tuple[int, str], graph: Any) -> None:
         """`graph` is a GraphModule or, from torch's cache on disk, its text."""
-        text = functools.cache(lambda: _text(graph))
-        self._frame.applied(*stage, True, time.perf_counter() - self._since)
-        self._frame.transformed(*stage, text, True, Language.GRAPH)
-        self._frame.dumped(text, stage[1])
-        if runtime.settings.code_level() == FINAL_LEVEL:
-            self.final.append(text())
-        self._since = time.perf_counter()
+        if self._is_wanted and graph is not None:
+            text = functools.cache(lambda: graph_text(graph, Names.of(self._frame).keyword_paths()))
+            self._frame.passes.done(*stage, text)
+            self._frame.dumped(text, stage[1])
+            if runtime.settings.code_level() == FINAL_LEVEL:
+                self.final.append(text())
 
 
 def hooks() -> list[Hook]:
+    """The hooks on a graph's stages."""
+    compiler = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
+    wrappers = f"{AOT}.runtime_wrappers"
+    late: list[tuple[str, Callable[..., Watch]]] = [
+        ("torch._dynamo.backends.common:AotAutograd.__call__", _autograd_began),
+        (f"{wrappers}:FakifiedOutWrapper.pre_compile", _forward),
+        (f"{wrappers}:AutogradLazyBackwardCompileInfo.__init__", _backward),
+        (f"{AOT}.autograd_cache:AOTAutogradCache._lookup", _looked_up),
+    ]
     return [
-        observe("torch._dynamo.output_graph:OutputGraph.call_user_compiler", _captured),
-        observe(f"{_AOT}.graph_compile:_log_inference_graph", _inference).late(),
-        observe(f"{_AOT}.graph_compile:_log_fw_bw_graphs", _training).late(),
-        observe(
-            f"{_AOT}.aot_autograd_result:GenericAOTAutogradResult._log_cached_graphs", _cached
-        ).late(),
+        observe(compiler, _captured, shows="graphs"),
+        *(observe(target, observer, shows=_SHOWS).late() for target, observer in late),
     ]
 
 
@@ -55,60 +64,54 @@ def _captured(output: object, graph: Any, *args: object, **kwargs: object) -> Wa
     if not (frame := running()):
         return
     operations = sum(node.op.startswith("call_") for node in graph.graph.nodes)
-    stages = _Stages(frame)
-    staged = tracks_changes() or runtime.settings.code_level() != -1
-    if staged:
-        stages.add(_DYNAMO, graph)
-    token = _stages.set(stages if staged else None)
+    stages = frame.stages = Stages(frame)
+    stages.add(_DYNAMO, graph)
+    began = time.perf_counter()
     _, error = yield
-    _stages.reset(token)
-    if error is None:
-        frame.graphs += bool(operations)
-        if stages.final:
-            frame.final("\n".join(stages.final[1:] or stages.final), Language.GRAPH)
-        rest = frame.resumed and is_user_file(frame.code.co_filename)
-        start = Site(line=frame.code.co_firstlineno) if rest else None
-        frame.report(Event.GRAPH, start, fields={Key.OP_COUNT: operations})
-
-
-def _inference(forward: object, *args: object, **kwargs: object) -> Watch:
-    _add(forward, None)
-    yield
-
-
-def _training(forward: object, backward: object, *args: object, **kwargs: object) -> Watch:
-    _add(forward, backward)
-    yield
-
-
-def _cached(entry: Any, *args: object, **kwargs: object) -> Watch:
-    _add(entry.aot_forward_graph_str, entry.aot_backward_graph_str)
-    if frame := running():
+    frame.stages = None
+    frame.spend(Key.BACKEND_MS, time.perf_counter() - began - stages.autograd_seconds)
+    if stages.autograd_seconds:
+        frame.spend(Key.AUTOGRAD_MS, stages.autograd_seconds)
+    if error is not None:
+        return
+    if entry := stages.cached:
+        stages.add(_FORWARD, entry.aot_forward_graph_str)
+        stages.add(_BACKWARD, entry.aot_backward_graph_str)
         frame.report(Event.CACHE_HIT, text="AOTAutograd's cache on disk")
+    frame.graphs += bool(operations)
+    if stages.final:
+        frame.final("\n".join(stages.final[1:] or stages.final), Language.GRAPH)
+    rest = frame.resumed and is_user_file(frame.code.co_filename)
+    start = Site(path=frame.code.co_filename, line=frame.code.co_firstlineno) if rest else None
+    frame.report(Event.GRAPH, start, fields={Key.OP_COUNT: operations})
+
+
+def _stages() -> Stages | None:
+    return frame.stages if (frame := running()) else None
+
+
+def _autograd_began(*args: object, **kwargs: object) -> Watch:
+    if stages := _stages():
+        stages.autograd_began = time.perf_counter()
     yield
 
 
-def _add(forward: object, backward: object) -> None:
-    if stages := _stages.get():
-        for stage, graph in ((_FORWARD, forward), (_BACKWARD, backward)):
-            if graph is not None:
-                stages.add(stage, graph)
+def _forward(wrapper: object, graph: object, *args: object, **kwargs: object) -> Watch:
+    if stages := _stages():
+        if stages.autograd_began:
+            stages.autograd_seconds += time.perf_counter() - stages.autograd_began
+        stages.cached = stages.autograd_began = None
+        stages.add(_FORWARD, graph)
+    yield
 
 
-def _text(graph: Any) -> str:
-    text = graph
-    if not isinstance(graph, str):
-        text, names = graph.print_readable(print_output=False), _neutral_names(graph)
-        text = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text) if names else text
-    return "\n".join(line.rstrip() for line in text.rstrip().splitlines())
+def _backward(info: Any, *args: object, **kwargs: object) -> Watch:
+    yield
+    if stages := _stages():
+        stages.add(_BACKWARD, info.bw_module)
 
 
-def _neutral_names(graph: Any) -> dict[str, str]:
-    """Dynamo names the input `scores["ann"]` `L_scores_ann_`, where no redaction sees a string."""
-    names: dict[str, str] = {}
-    for number, node in enumerate(graph.graph.nodes):
-        argument = node.meta.get("grapharg") if node.op == "placeholder" else None
-        source = getattr(argument, "source", None) or getattr(node, "_dynamo_source", None)
-        if source and has_key(source.name):
-            names |= {str(node.target): f"L_item_{number}_", node.name: f"l_item_{number}_"}
-    return names
+def _looked_up(*args: object, **kwargs: object) -> Watch:
+    found, _ = yield
+    if stages := _stages():
+        stages.cached = found[0] if isinstance(found, tuple) else found

@@ -1,107 +1,246 @@
-"""The frame that Dynamo is compiling, and where the user's code is in it."""
+"""The frame that Dynamo is compiling, the call that it is part of, and the user's lines in both."""
 
-import time
-from collections.abc import Mapping
+import re
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from traceback import FrameSummary
-from types import CodeType
-from typing import Any, Final
+from types import CodeType, FrameType
+from typing import Any, Final, NamedTuple
 
-from torch._dynamo import external_utils
+from torch._dynamo import eval_frame
 from torch._dynamo.resume_execution import ContinueExecutionCache
-from torch._dynamo.utils import orig_code_map
+from torch._dynamo.utils import ExactWeakKeyDictionary, orig_code_map
 
-from d2s_logging._core.code import Site, code_of, name_of, site_of
+from d2s_logging._core.code import Site, code_of, site_of
 from d2s_logging._core.conversion import Conversion, current
-from d2s_logging._engines.kit.places import definition, frames, is_user_file
+from d2s_logging._core.reporter import follows_from
+from d2s_logging._engines.dynamo.targets import is_torchs_wrapper, passes_on, target_of
+from d2s_logging._engines.kit.passes import Passes
+from d2s_logging._engines.kit.places import caller, definition, frames, is_user_file
+from d2s_logging._model.fields import Fields, Key, Language
+from d2s_logging._model.reasons import Reason
 
 ENGINE: Final = "torch.dynamo"
 COMPREHENSIONS: Final = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
+_CALL: Final = "__d2s_call__"
+_RESUMED: Final = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
+
+
+class Root(NamedTuple):
+    """A finding that later ones can follow from."""
+
+    site: Site
+    reason: Reason
+    hint: Fields
+
+    def fields(self) -> Fields:
+        """For a consequence, which goes when its root is mended."""
+        return follows_from(self.site) | self.hint
+
+
+class Compile(NamedTuple):
+    """What is kept of a compile, for as long as torch keeps its code."""
+
+    site: Site
+    call: "weakref.ref[Call]"
+    parameters: dict[str, str]
+    advice: dict[str, Fields]  # the hint for the change that caused it, by that change's subject
+
+
+class History:
+    """What one attachment remembers of earlier compiles. It keeps no code alive."""
+
+    def __init__(self) -> None:
+        self.compiles: Any = ExactWeakKeyDictionary()  # a `Compile`, by the code that torch made
+        self.breaks: Any = (
+            ExactWeakKeyDictionary()
+        )  # by function: a `Root` for each line that broke
+        self.traced: weakref.WeakSet[CodeType] = weakref.WeakSet()
+        self.attached = True
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a compiled function. Dynamo can compile many frames during it."""
+
+    compiled: Any = None  # what the user gave to `torch.compile`
+    last_break: list[Site] = field(default_factory=list)  # its stack
+    recompiles: dict[str, Root] = field(default_factory=dict)  # the first, for each aspect
+    inlined: set[CodeType] = field(default_factory=set)
 
 
 class Frame(Conversion):
     """A function, or the rest of one after a graph break."""
 
-    def __init__(self, code: CodeType, variables: Mapping[str, Any]) -> None:
-        self.code, self.original = code, _original(code)
+    def __init__(self, code: CodeType, variables: Mapping[str, Any], history: History) -> None:
+        self.code, self.original, self.history = code, original(code), history
         self.resumed = code is not self.original
-        # What torch won't take as a frame, such as its own layers, it calls from a shared wrapper.
-        self.wrapped = code.co_filename == external_utils.__file__ and "fn" in variables
-        target = variables["fn"] if self.wrapped else self.original
-        super().__init__(ENGINE, definition(target))
+        self.wrapped = is_torchs_wrapper(code)
+        self.call = _running_call()
+        target = target_of(self.original, variables, self.call.compiled)
+        self.is_comprehension = self.original.co_name in COMPREHENSIONS
+        outer = calling_line() if self.is_comprehension else None
+        is_named = outer and outer.defined
+        super().__init__(ENGINE, _start(outer) if outer and is_named else definition(target))
         self.written = code_of(target)
-        self.codes = {self.original}  # and those that were inlined
-        self.breaks = self.graphs = 0
-        self.last_change = ""
-        self.started = time.perf_counter()
+        self.codes = {self.original: self.site}  # with those that were inlined, and their names
+        if self.written:
+            self.codes[self.written] = self.site
+        self.parameters: dict[str, str] = {}  # of `written`, by their path in a wrapper's arguments
+        self.graphs = 0
+        self.passes = Passes(self, Language.GRAPH, snapshot=None)
+        self.stages: Any = None  # the `Stages` of the graph that a backend is compiling
+        self.phases: Fields = {}
+        self.last_break: tuple[str, list[Site]] | None = None  # torch's message, and the stack
+        self.unlogged_break: tuple[str, list[Site]] | None = None
+        self.raised_at: dict[type, list[Site]] = {}  # of the exceptions that tracing met
+        self.last_raised: Any = None
+        self.guards: list[Any] = []  # of the last attempt, as is the next
+        self.shape_env: Any = None
+        self.failed_guards: list[tuple[str, Any]] = []  # with the earlier compile that has each
 
-    def user_stack(self, error: BaseException) -> list[Site]:
+    def spend(self, phase: str, seconds: float) -> None:
+        """Add to the time of a phase."""
+        self.phases[phase] = round(self.phases.get(phase, 0) + seconds * 1000, 3)
+
+    def times(self) -> Fields:
+        """The time of each phase. All that no backend took is tracing."""
+        rest = self._duration()[Key.DURATION] - sum(self.phases.values())
+        return self.phases | {Key.TRACING_MS: max(round(rest, 3), 0)}
+
+    def user_stack(self, entries: Iterable[FrameSummary] | None) -> list[Site]:
         """The user's lines among those that were being traced, outermost first."""
         sites: list[Site] = []
-        for entry in getattr(error, "real_stack", None) or ():
+        for entry in entries or ():
             if is_user_file(entry.filename):
-                name = self._name(entry)
-                if sites and name in COMPREHENSIONS:
-                    name = sites.pop().function or name
-                sites.append(Site(name, entry.filename, entry.lineno))
+                is_part = bool(sites) and entry.name in COMPREHENSIONS
+                function = sites.pop() if is_part else self._function(entry)
+                sites.append(function._replace(path=entry.filename, line=entry.lineno))
         return sites
 
-    def call(self) -> Site:
+    def called_at(self) -> Site:
         """The function, at the line that called it. The rest of one is called by its own start."""
-        for frame in frames():
-            code = frame.f_code
-            start = self.resumed and _original(code) is self.original
-            if is_user_file(code.co_filename) and not start:
-                return Site(self.site.function, code.co_filename, frame.f_lineno)
-        return self.site
 
-    def _name(self, entry: FrameSummary) -> str:
+        def locate(frame: FrameType, line: int) -> Site | None:
+            is_start = self.resumed and original(frame.f_code) is self.original
+            return None if is_start else as_written(frame, line)
+
+        call = caller(locate)
+        return self.site.called_from(call) if call.path else self.site
+
+    def note_break(self, stack: list[Site], root: Root) -> None:
+        """Remember a break, since what runs as a frame of its own for it follows from it."""
+        roots = self.history.breaks.get(self.original) or {}
+        self.history.breaks[self.original] = roots | {stack[0].line if stack else None: root}
+
+    def split_by(self) -> Root | None:
+        """The break because of which this is a frame of its own."""
+        places = [(self.original, self.code.co_firstlineno)] if self.resumed else []
+        places += [(original(frame.f_code), frame.f_lineno) for frame in _frames_of_call()]
+        for code, line in places:
+            if roots := self.history.breaks.get(code):
+                root: Root = roots.get(line) or [*roots.values()][-1]
+                return root
+        return None
+
+    def _function(self, entry: FrameSummary) -> Site:
         """Dynamo's stacks have bare names: `forward`, `torch_dynamo_resume_in_forward_at_12`."""
-        if self.resumed and entry.name == self.code.co_name:
-            return name_of(self.original)
+        name = _RESUMED.sub(r"\1", entry.name)
         before = [
             code
             for code in self.codes
-            if (code.co_name, code.co_filename) == (entry.name, entry.filename)
+            if (code.co_name, code.co_filename) == (name, entry.filename)
             and code.co_firstlineno <= (entry.lineno or 0)
         ]
-        return name_of(max(before, key=lambda code: code.co_firstlineno, default=entry.name))
+        if not before:
+            return Site(name)
+        return self.codes[max(before, key=lambda code: code.co_firstlineno)]
+
+
+def is_exporting() -> bool:
+    """Whether an export is running. It calls `torch.compile` itself, and has its own adapter."""
+    return current("torch.export") is not None
 
 
 def running() -> Frame | None:
+    """The frame that Dynamo is compiling in this thread."""
     conversion = current(ENGINE)
-    return conversion if isinstance(conversion, Frame) else None
+    return conversion if isinstance(conversion, Frame) and not is_exporting() else None
 
 
 def traced_line(tracer: Any) -> Site:
     """The innermost line of the user's that a tracer, or one that it is inlined in, has reached."""
     while tracer is not None:
-        code = tracer.f_code
-        if is_user_file(code.co_filename) and code.co_name not in COMPREHENSIONS:
-            return site_of(_original(code), tracer.lineno)
+        if _is_the_users(tracer.f_code):
+            return site_of(original(tracer.f_code), tracer.lineno)
         tracer = tracer.parent
     return calling_line()
 
 
+def as_written(frame: FrameType, line: int) -> Site | None:
+    """The `Locator` for code that Dynamo has rewritten. It passes over decorators' wrappers."""
+    code = original(frame.f_code)
+    return site_of(code, line) if _is_the_users(code) else None
+
+
 def calling_line() -> Site:
-    """`caller`, with the function's own name if the rest of it is running."""
-    for frame in frames():
-        if is_user_file(frame.f_code.co_filename):
-            return site_of(_original(frame.f_code), frame.f_lineno)
-    return Site()
+    """The innermost line of the user's that is running."""
+    return caller(as_written)
 
 
 def is_outermost() -> bool:
     """Whether no code of the user's is running between `torch.compile`'s wrapper and here."""
-    for frame in frames():
-        if frame.f_code.co_name == "compile_wrapper":
-            return True
-        if is_user_file(frame.f_code.co_filename):
-            break
-    return False
+    return not any(_is_the_users(original(frame.f_code)) for frame in _frames_of_call())
 
 
-def _original(code: CodeType) -> CodeType:
+def original(code: CodeType) -> CodeType:
     """The user's code behind Dynamo's rewrite of it, or behind the rest of it after a break."""
     code = orig_code_map.get(code, code)
     resumed = ContinueExecutionCache.generated_code_metadata.get(code)
     return resumed.code if resumed else code
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep Dynamo from compiling a function of ours that a compiled function can reach."""
+    eval_frame.skip_code(function.__code__)
+    return function
+
+
+def name_of_source(source: Any) -> str:
+    """`L['x']`, for one of Dynamo's `Source` objects. It was a method before torch 2.10."""
+    return str(source.name() if callable(source.name) else source.name)
+
+
+def _is_the_users(code: CodeType) -> bool:
+    is_part = code.co_name in COMPREHENSIONS or passes_on(code)
+    return not is_part and is_user_file(code.co_filename)
+
+
+def _start(site: Site) -> Site:
+    return site._replace(line=site.defined[1]) if site.defined else site
+
+
+def _is_entry(frame: FrameType) -> bool:
+    """Whether it is the wrapper that `torch.compile` returns."""
+    code = frame.f_code
+    return code.co_filename == eval_frame.__file__ and "callback" in code.co_freevars
+
+
+def _frames_of_call() -> Iterator[FrameType]:
+    for frame in frames():
+        if _is_entry(frame):
+            return
+        yield frame
+
+
+def _running_call() -> Call:
+    """It is kept among the locals of torch's wrapper, and so ends when that returns."""
+    for frame in filter(_is_entry, frames()):
+        variables = frame.f_locals
+        if _CALL not in variables:
+            variables[_CALL] = Call(variables.get("fn"))
+        call: Call = variables[_CALL]
+        return call
+    return Call()

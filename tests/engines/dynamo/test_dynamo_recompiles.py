@@ -148,7 +148,8 @@ def test_the_recompile_limit_is_one_fallback_that_names_the_guard(torch, records
     [record] = records
     assert record["d2s.reason.kind"] == "recompile_limit"
     assert line_text(record) == "fast(torch.ones(size))"
-    assert "size mismatch" in record["message"]
+    assert "argument v: shape [3] → [4]" in record["message"]
+    assert record["d2s.hint.id"] == "torch-dynamic-off"
 
 
 def test_a_settled_loop_adds_no_records(torch, records):
