@@ -1,10 +1,12 @@
 """PaddleClas's PP-LCNet is trained, then asked about one image. Give `ast` for AST mode."""
 
 import sys
+import warnings
 
 import paddle
 from paddleclas.ppcls.arch.backbone.legendary_models.pp_lcnet import PPLCNet
 
+warnings.filterwarnings("ignore", "When training")  # Paddle gives it for each batch norm
 paddle.seed(0)
 model = PPLCNet(stages_pattern=["blocks6"], scale=0.25, class_num=3, class_expand=16)
 model = paddle.jit.to_static(model, full_graph="ast" in sys.argv)

@@ -32,6 +32,7 @@ _NO_JUMP: Final = r"(?s:(?!.*\b(break|continue)\b))"
 _CHECK: Final = r"^assert\b|^if\b.*:\s+raise\b"
 _OUTPUT: Final = r"^(print|[\w.]*\.(debug|info|warning|warn|error))\("
 _NO_TEST: Final = r"^(?!(if|elif|while|for|assert)\b|.*\b(if|range|print)\b)"
+_QUESTION: Final = r"\b([fi]info|get_\w*(device\w*|flags|rank|world_size)|getenv|environ\.get)\("
 _READ_HINTS: Final = {
     "paddle-sot-print": r"^print\(",
     "paddle-sot-log-call": _OUTPUT,
@@ -52,7 +53,7 @@ KINDS: Final = [
     Kind(r"^\S+ (\S+ in (?P<callee>Logger\w*\.\w+|getLogger|debug|info|warning|error):|warn )",
          _CALL, "a graph can't hold a log call", {"paddle-sot-log-call": ""}),
     Kind(r"^(?!\S+ \S+ in :)\S+ \S+ in (?P<callee>\S+): (?!.*Calling `Tensor\.(item|numpy|tolist))",
-         _CALL, r"SOT can't follow \g<callee>"),
+         _CALL, r"SOT can't follow \g<callee>", {"paddle-sot-constant-call": _QUESTION}),
     Kind(r"^POP_JUMP\w*_NONE .*ControlFlowBreak", _SYNTAX,
          "SOT ends the graph where it tests a tensor against None, though no value is read",
          {"paddle-sot-is-none": r"((?P<name>[\w.]+) is (not )?None|$)"}),
