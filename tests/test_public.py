@@ -75,7 +75,7 @@ OUR_KEYS = """
     caller.file caller.line cause.file cause.line root.file root.line hint.id hint.reference
     phase.tracing_ms phase.autograd_ms phase.backend_ms graph.eager_op_count
     failure.stage failure.placed_at export.path export.inputs export.outputs export.mode
-    adapter.unseen probe.gradient probe.occurrence
+    adapter.unseen probe.gradient probe.occurrence probe.keyless_label
 """
 
 

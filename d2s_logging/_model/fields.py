@@ -210,6 +210,7 @@ class Key:
     CHUNK_COUNT = _declare("d2s.chunk.count", _from(2), _FIXED, "How many chunks the code, or else the message, was split into")
 
     PROBE_LABEL = _declare("d2s.probe.label", _STRING, _NAME, "The probe's label")
+    PROBE_KEYLESS = _declare("d2s.probe.keyless_label", _STRING, _NAME, "Where the label holds a dict's keys: the label with their positions, which replaces it under `literals` and `source`")
     PROBE_GRADIENT = _declare("d2s.probe.gradient", _BOOLEAN, _FIXED, "True where the figures are of the gradient that reached the tensor")
     PROBE_OCCURRENCE = _declare("d2s.probe.occurrence", _from(1), _FIXED, "Which run of this probe it is, from 1, counting those that sampling left out")
     PROBE_SHAPE = _declare("d2s.probe.shape", _list_of("integer"), _FIXED, "The tensor's shape")

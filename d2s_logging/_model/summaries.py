@@ -11,8 +11,6 @@ from typing import Any, Final
 from d2s_logging._model.events import FINAL_LEVEL, Event
 from d2s_logging._model.fields import Aspect, Key
 
-LAYER_HINT: Final = "Create layers and parameters in __init__, not in the compiled function."
-
 _DETAIL_WIDTH: Final = 200
 
 
@@ -134,6 +132,8 @@ def _subject(fields: Mapping[str, Any]) -> str:
     event = fields[Key.EVENT]
     if event == Event.FALLBACK and Key.CALLEE in fields:
         return f"Fallback for {fields[Key.CALLEE]}"
+    if event == Event.PROBED and fields.get(Key.PROBE_GRADIENT):
+        return f"Probe {fields.get(Key.PROBE_LABEL)} (gradient)"
     if event in _SUBJECTS:
         sentence, key = _SUBJECTS[event]
         return sentence.format(fields.get(key, "a function"))
