@@ -66,7 +66,7 @@ def note_layer(
     """Note what Paddle's own code reads of a layer. A root's hooks run outside its graph."""
     own, name = attributes(layer), name or type(layer).__name__
     for table, kind in () if is_root else _HOOK_TABLES.items():
-        if not any(map(_is_probe, own.get(table, {}).values())):
+        if not any(map(is_probe, own.get(table, {}).values())):
             watcher.uses(layer, table, f"forward {kind} of {name}", site, "hook")
     forward = getattr(type(layer), "forward", None)
     if type(forward) is not FunctionType or is_user_file(forward.__code__.co_filename):
@@ -124,7 +124,7 @@ def _is_written_by_user(frame: FrameType) -> bool:
     return lines.locate(frame, frame.f_lineno) is not None
 
 
-def _is_probe(hook: object) -> bool:
+def is_probe(hook: object) -> bool:
     """`probe_layers` removes its hooks when its block ends, and means the graph to keep them."""
     code = code_of(hook) or code_of(type(hook).__call__)
     return code is not None and marks.is_ours(code.co_filename)

@@ -77,10 +77,12 @@ class Translation(Conversion):
         self.variables: list[Any] = []
         self.codes = {id(code): code}  # with those that are inlined
         self.layers: dict[int, Any] = {}  # by id, the tracker of each layer that is kept whole
+        self.rewritten: list[object] = []  # callees that go through the passes of AST mode
         self.frame: Any = None
 
     def __exit__(self, *exception: object) -> None:
-        self.frame, self.variables, self.layers = None, [], {}  # they hold the user's objects
+        # These hold the user's objects.
+        self.frame, self.variables, self.layers, self.rewritten = None, [], {}, []
         super().__exit__(*exception)
 
     def line(self) -> Site:

@@ -1,7 +1,8 @@
 """The statements of a graph: the user's line of each, and the state that each freezes.
 
 SOT guards what it simulates. A layer of Paddle's is one statement, of which it guards only the
-identity and the mode, so a later change inside the layer never reaches the graph.
+identity and the mode, so a later change inside the layer never reaches the graph. Nor is
+anything guarded inside a function that is marked `capture_control_flow`.
 """
 
 import functools
@@ -12,17 +13,21 @@ from typing import Any, Final
 
 from d2s_logging._core.code import Site, code_of
 from d2s_logging._core.runtime import wanted
+from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.frozen.snapshot import Read, Snapshot
 from d2s_logging._engines.kit.frozen.state import Summary, follow
 from d2s_logging._engines.kit.hooks import Hook, Watch, leave_out_this_frame, observe, replace
-from d2s_logging._engines.paddle_common import marks
+from d2s_logging._engines.paddle_common import frozen, marks
+from d2s_logging._engines.paddle_common.lines import locate_exactly
 from d2s_logging._engines.paddle_sot import graphs, state
 from d2s_logging._engines.paddle_sot.paths import Paths
-from d2s_logging._engines.paddle_sot.state import ENGINE, attributes
+from d2s_logging._engines.paddle_sot.state import ENGINE, Translation, attributes
 from d2s_logging._model.events import Event
 
 _SYMBOLIC: Final = "paddle.jit.sot.symbolic"
 _HINTS: Final = dict.fromkeys(("state", "mode", "hook"), "paddle-sot-stale-layer")
+_MARKED_HINTS: Final = {kind: _HINTS[kind] for kind in ("mode", "hook")}
+_REWRITE: Final = "paddle.jit.dy2static.program_translator:convert_to_static"
 _HOOK_TABLES: Final = ("_forward_pre_hooks", "_forward_post_hooks")
 _LABELS: Final = ("name", "_name")  # they change no result
 
@@ -31,7 +36,7 @@ class Statements:
     """Notes each statement as it is simulated, and marks the operators that are made from it."""
 
     def __init__(self) -> None:
-        self.snapshots: weakref.WeakKeyDictionary[Any, Snapshot] = weakref.WeakKeyDictionary()
+        self.snapshots: weakref.WeakKeyDictionary[Any, list[Snapshot]] = weakref.WeakKeyDictionary()
         self._sites: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
 
     def hooks(self, judge: str) -> list[Hook]:
@@ -44,6 +49,7 @@ class Statements:
                 for k in ("api", "method", "layer")
             ),
             observe(judge, self._remember, shows="stale state"),
+            observe(_REWRITE, _note_rewrite, shows="values frozen in a marked function"),
         ]
 
     def _note(self, graph: Any, statement: Any) -> Watch:
@@ -68,23 +74,34 @@ class Statements:
         return watched
 
     def _remember(self, compiled: Any) -> Watch:
-        outcome = yield
-        translation, (graph, (listing, *_)) = state.translation(), compiled
-        if (
-            outcome.error is not None
-            or outcome.result
-            or not (translation and wanted(Event.FROZEN))
-        ):
+        if not (wanted(Event.FROZEN) and (translation := state.translation())):
             return
-        paths = Paths(translation.frame, translation.codes.values())
-        reads: dict[int, list[Read]] = {}
+        watcher = Watcher(translation, locate_exactly, frozen.HINTS | _MARKED_HINTS)
+        for function in translation.rewritten:
+            watcher.entered(function)
+        with frozen.watching(watcher if translation.rewritten else None):
+            outcome = yield
+        graph, (listing, *_) = compiled
+        if outcome.error is None and not outcome.result and listing.statements:
+            layers = Snapshot(ENGINE, _HINTS, list(self._reads(translation, listing)), [])
+            self.snapshots[graph] = [layers, watcher.finish()]
+
+    def _reads(self, translation: Translation, listing: Any) -> Iterator[Read]:
+        paths, seen = Paths(translation.frame, translation.codes.values()), set()
         for statement in listing.statements:
-            if statement.type == "layer" and id(layer := statement.layer()) not in reads:
+            if statement.type == "layer" and id(layer := statement.layer()) not in seen:
+                seen.add(id(layer))
                 name = graphs.layer_name(translation, paths, layer) or statement.name
                 site = self._sites.get(statement, translation.start)
-                reads[id(layer)] = list(_reads(layer, name, site, is_guarded=True))
-        if held := [read for found in reads.values() for read in found]:
-            self.snapshots[graph] = Snapshot(ENGINE, _HINTS, held, [])
+                yield from _reads_of(layer, name, site, is_guarded=True)
+
+
+def _note_rewrite(function: Any) -> Watch:
+    """SOT has met a function that is marked `capture_control_flow`."""
+    if translation := state.translation():
+        translation.rewritten.append(function)
+    return
+    yield
 
 
 class _Untrained(Read):
@@ -100,11 +117,11 @@ class _Untrained(Read):
         return Summary(stopped, str(stopped))
 
 
-def _reads(layer: Any, name: str, site: Site, is_guarded: bool = False) -> Iterator[Read]:
+def _reads_of(layer: Any, name: str, site: Site, is_guarded: bool = False) -> Iterator[Read]:
     """What a layer's `forward` reads of it, and of the sublayers that it names."""
     own, anchor = attributes(layer), weakref.ref(layer)
     for table in _HOOK_TABLES:
-        if not any(map(_is_probe, own.get(table, {}).values())):
+        if not any(map(frozen.is_probe, own.get(table, {}).values())):
             yield Read(anchor, (table,), f"{name}.{table}", site, "hook")
     forward = getattr(type(layer), "forward", None)
     code = code_of(forward) if type(forward) is FunctionType else None
@@ -115,7 +132,7 @@ def _reads(layer: Any, name: str, site: Site, is_guarded: bool = False) -> Itera
             if has_mode and not is_guarded:
                 yield Read(anchor, (used,), subject, site, "mode")
         elif (sublayer := own.get("_sub_layers", {}).get(used)) is not None:
-            yield from _reads(sublayer, subject, site)
+            yield from _reads_of(sublayer, subject, site)
         elif (parameter := own.get("_parameters", {}).get(used)) is not None:
             yield Read(anchor, (used,), subject, site)
             if parameter.stop_gradient and used in ("weight", "bias"):
@@ -124,10 +141,4 @@ def _reads(layer: Any, name: str, site: Site, is_guarded: bool = False) -> Itera
             yield Read(anchor, (used,), subject, site)
     if type(layer).__name__ in ("LayerList", "Sequential"):
         for index, sublayer in enumerate(own.get("_sub_layers", {}).values()):
-            yield from _reads(sublayer, f"{name}[{index}]", site)
-
-
-def _is_probe(hook: object) -> bool:
-    """`probe_layers` removes its hooks when its block ends, and means the graph to keep them."""
-    code = code_of(hook) or code_of(type(hook).__call__)
-    return code is not None and marks.is_ours(code.co_filename)
+            yield from _reads_of(sublayer, f"{name}[{index}]", site)

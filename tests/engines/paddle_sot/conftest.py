@@ -1,6 +1,7 @@
 import gc
 import importlib.util
 import itertools
+import re
 import textwrap
 
 import pytest
@@ -10,7 +11,9 @@ import enum, functools, json, logging
 import numpy as np
 import paddle
 from paddle import nn, ones
-from paddle.jit import marker, to_static
+from paddle.jit import to_static
+
+marker = getattr(paddle.jit, "marker", None)
 
 def big(x):
     for _ in range(4):
@@ -22,12 +25,16 @@ def big(x):
 @pytest.fixture
 def run(records, tmp_path):
     """Imports source text as a module, with Paddle's cache empty."""
+    import paddle
     from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 
     OpcodeExecutorCache().clear()
     names = (f"model_{n}" for n in itertools.count())
 
     def run(source):
+        for name in re.findall(r"marker\.(\w+)", source):
+            if not hasattr(getattr(paddle.jit, "marker", None), name):
+                pytest.skip(f"this Paddle has no marker.{name}")
         path = tmp_path / f"{next(names)}.py"
         path.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
         spec = importlib.util.spec_from_file_location(path.stem, path)

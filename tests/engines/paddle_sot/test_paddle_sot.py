@@ -270,6 +270,8 @@ def test_a_cache_hit_is_told_once_at_verbosity_3(run, records):
 def test_running_out_of_compile_time_is_a_fallback(run, records, monkeypatch):
     from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 
+    if not hasattr(OpcodeExecutorCache, "MAX_COMPILE_TIME_PER_CODE"):
+        pytest.skip("this Paddle has no limit on the time")
     monkeypatch.setattr(OpcodeExecutorCache, "MAX_COMPILE_TIME_PER_CODE", 1e-9)
     run("fast = to_static(big)\nfast(ones([3]))\nfast(ones([2, 2]))")
     assert findings(records, "conversion.fallback") == [("recompile_limit", "fast(ones([2, 2]))")]

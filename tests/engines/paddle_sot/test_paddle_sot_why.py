@@ -181,6 +181,24 @@ def test_a_change_inside_a_whole_layer_is_stale(run, records, change, subject):
     assert stale == ([subject] if subject else [])
 
 
+def test_a_marked_function_freezes_what_a_simulated_one_does_not(run, records):
+    run("""
+        SCALE = 1.0
+        @marker.capture_control_flow
+        def jitter(x):
+            x = x + np.random.rand()
+            return x * SCALE
+        fast = to_static(lambda x: big(jitter(x)))
+        plain = to_static(lambda x: big(x + np.random.rand()) * SCALE)
+        for SCALE in 1.0, 2.0:
+            fast(ones([3])), plain(ones([3]))
+    """)
+    assert [(r["d2s.reason.kind"], line_text(r)) for r in named(records, "graph.frozen")] == [
+        ("value_frozen", "x = x + np.random.rand()"),
+        ("state_stale", "return x * SCALE"),
+    ]
+
+
 def test_a_spec_is_reported_only_where_the_default_mode_runs_with_it(run, records):
     run("""
         spec = [paddle.static.InputSpec([3, None])]
@@ -211,9 +229,9 @@ def test_run_time_keys_reach_no_record(run, records, function, call):
         class Box:
             def __init__(self, name, value):
                 setattr(self, name, value)
-        @marker.unified
         def whole(**table):
             return sum(table.values())
+        whole = getattr(marker, "unified", lambda function: function)(whole)
         fast = to_static({function})
         def call(x, key, number):
             fast({call})
