@@ -1,0 +1,74 @@
+"""No marked value reaches any sink or page, on any engine, by any route."""
+
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from forks import forked
+from marked_programs import ENGINES, leaks, program
+from support import named, read_log, save
+
+from d2s_logging._app.cli import main
+
+pytestmark = pytest.mark.engine
+
+EVERYTHING = ("-v", "3", "--code-level", "all")
+ARGUMENTS = ("positional", "keyword", "starred", "item", "dictvalue", "named")
+
+
+def run(source, mode, *sinks, **variables):
+    flags = [*EVERYTHING, "--redact", mode, *(f"--sink={sink}" for sink in sinks)]
+    return forked(*flags, save(source), status=1, **variables)
+
+
+def d2s(*words):
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.exit_code in (0, 1) or words[0] == "diff", result.output
+    return result.output
+
+
+def pages(log):
+    d2s("report", log, "-o", "report.html")
+    yield "report", Path("report.html").read_text(encoding="utf-8")
+    yield "show", d2s("show", log)
+    yield "show --json", d2s("show", log, "--json")
+    yield "show --function", d2s("show", log, "--function", "through_dictkey")
+
+
+def assert_no_marks(outputs):
+    found = {
+        f"{route} in {name}": at for name, text in outputs for route, at in leaks(text).items()
+    }
+    assert not found, "\n\n".join(f"{place}: {text}" for place, text in found.items())
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_under_literals_no_mark_reaches_a_sink_or_a_page(engine, receiver):
+    sinks = ["jsonl:literals.out", "jsonl:source.out?redact=source", "logging", "structlog", "otel"]
+    done = run(program(engine), "literals", *sinks, "stdout", **receiver.variables)
+    records = read_log("literals.out")
+    assert engine in {record.get("d2s.engine") for record in named(records, "conversion.failed")}
+    assert "kestrel" in str(records) or engine == "torch.export"
+    files = {path.name: path.read_text(encoding="utf-8") for path in Path().glob("*.out")}
+    assert len(files) == 4 and all(files.values()) and receiver.logs and receiver.spans
+    assert "kestrel" not in files["source.out"]
+    assert_no_marks([("jsonl", files.pop("literals.out"))])
+    others = {"stdout": done.stdout, "otel": repr([receiver.logs, receiver.spans])}
+    assert_no_marks([*files.items(), *others.items(), *pages("literals.out")])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_stricter_sink_and_scrub_hold_too_and_secrets_masks_the_strings_passed(engine):
+    run(
+        program(engine, False), "secrets", "jsonl:secrets.log", "jsonl:literals.log?redact=literals"
+    )
+    shown = leaks(Path("secrets.log").read_text(encoding="utf-8"))
+    assert {"message word", "fatal number"} <= shown.keys()
+    passed = {f"{route} word" for route in (*ARGUMENTS, "dictkey", "nestedkey", "kwargsname")}
+    assert_no_marks(
+        [
+            *(("secrets", shown[route]) for route in passed & shown.keys()),
+            ("the stricter sink", Path("literals.log").read_text(encoding="utf-8")),
+            ("scrub", d2s("scrub", "secrets.log", "--redact", "literals")),
+        ]
+    )
