@@ -15,7 +15,13 @@ from pathlib import Path
 from detect_secrets.core.scan import scan_file
 from detect_secrets.settings import default_settings
 
-from benchmarks import redaction_cases, redaction_fresh, redaction_held_out, redaction_wider
+from benchmarks import (
+    redaction_cases,
+    redaction_fresh,
+    redaction_held_out,
+    redaction_ml,
+    redaction_wider,
+)
 from benchmarks.redaction_cases import Case, leaked
 from d2s_logging import redact, shutdown
 
@@ -36,6 +42,10 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "one endless expression": lambda n: 'token "-',
     "Chinese": lambda n: "密码a://b:",
     "addresses": lambda n: "a://b:c@",
+    "arguments": lambda n: f'f("bob", "pixel{n}", ',
+    "options": lambda n: f" -u bob -p pixel{n}",
+    "cookies": lambda n: "cookie=a=",
+    "paths": lambda n: f"://a/v1/{n:016x}",
 }
 
 
@@ -57,6 +67,7 @@ def detection() -> None:
         "redaction_cases": lambda seed: redaction_cases.cases(seed, 600),
         "redaction_wider": redaction_wider.cases,
         "redaction_fresh": redaction_fresh.cases,
+        "redaction_ml": redaction_ml.cases,
         "redaction_held_out": redaction_held_out.cases,
     }
     print(f"Secrets fully removed, at {len(SEEDS)} seeds (target: 99% of the first set)")

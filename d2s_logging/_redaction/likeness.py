@@ -34,7 +34,7 @@ _PLACE: Final = re.compile(
 )
 # Words with digits or a symbol, or three with hyphens. Not `layer_1`, `g2sum` or `a.b`.
 _MADE_UP: Final = re.compile(
-    r"(?=.*?(?:\d\d|\d$|[!@#$%^&*+]|-[^-]+-|(?:\d[A-Za-z]+){2}|(?:[A-Z][a-z]{2,}){3}))"
+    r"(?=.*?(?:\d\d|\d$|[!@#$%^&*+]|-[^-]+-|(?:\d[A-Za-z]+){2}|^(?:[A-Z][a-z]{2,6}){3,}$))"
     r"(?![a-z]+\d?(?:_[a-z]+\d?|_\d)*$|[a-z_][a-z\d_]*(?:[./][a-z\d_]+)+$|\w+(?:[./]\w+){2,}$|[\d.,e+-]{1,7}$)"
     r"[A-Za-z0-9][\w!@#$%^&*+=?/.~-]{5,}",
     re.A,
@@ -42,6 +42,9 @@ _MADE_UP: Final = re.compile(
 _SELF_DESCRIBED: Final = re.compile(r"(?i)(?:my|super|top|very)[-_]?secret|s3cr|p[a@4]ssw0")
 _PASSWORD: Final = re.compile(
     r"(?=[^a-z]*+[a-z])(?=\D*+\d)(?=[\w.-]*+[!@#$&*])[A-Za-z0-9][\w!@#$%^&*.?-]{7,64}"
+)
+_TERM: Final = re.compile(
+    r"(?i)sha-?\d|base\d\d|pbkdf|rfc|pkcs|aes-?\d|25519|utf-?\d|bit|byte|char|float\d|int\d"
 )
 
 
@@ -61,6 +64,18 @@ def is_secret(value: str, level: Level) -> bool:
     return bool(_HEX.fullmatch(value) or _PASSWORD.fullmatch(value)) or looks_random(value, 12)
 
 
+def is_made_up(value: str) -> bool:
+    """Whether it looks like a password, and not like a technical term with digits in it."""
+    return is_secret(value, Level.MEDIUM) and not _TERM.search(value)
+
+
+def is_surely_made_up(value: str) -> bool:
+    """Whether it looks like nothing but a password: it has a symbol, or is a jumble."""
+    if _PASSWORD.fullmatch(value):
+        return True
+    return value.isalnum() and not _HEX.fullmatch(value) and looks_random(value, 14)
+
+
 def is_placeholder(value: str) -> bool:
     """Whether it only stands for a value: `<password>`, `${TOKEN}`, `OPENAI_API_KEY`, a marker."""
     if "[REDACTED" in value or _PLACEHOLDER.fullmatch(value):
@@ -76,6 +91,8 @@ def looks_random(value: str, length: int) -> bool:
     letters = [chunk.lower() for chunk in chunks if not chunk.isdigit()]
     if total < length or not letters or _NUMBER.fullmatch(value) or len(set(value)) < 8:
         return False
+    if value[0].isupper() and chunks[-1].istitle() and _word_length(letters[-1]) >= 5:
+        return False  # a class's name, however many acronyms lead up to its last word
     separators = min(len(value), 400) - total
     if separators * 5 > total:
         return False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from d2s_logging._redaction.lexer import Region, Source
-from d2s_logging._redaction.likeness import SCHEME, is_placeholder, is_secret
+from d2s_logging._redaction.likeness import SCHEME, is_made_up, is_placeholder, is_secret
 from d2s_logging._redaction.matches import Span
 from d2s_logging._redaction.names import Credential, Level, credential
 from d2s_logging._redaction.regexes import re
@@ -58,10 +58,15 @@ COMMANDS: Final = {
         ("identified", r"(?<=['%@] identified)(?: with \w+)? by "),
         ("requirepass", " "),
         ("wandb", " login (?:--relogin )?"),
+        ("mc", r" (?:alias set|config host add)(?: \S{1,200}){3} "),
+        ("rabbitmqctl", r" (?:add_user|change_password) \S{1,64} "),
     ]
     for word in words.split()
 }
 COMMANDS["echo"] = rf"echo (?:-n )?{_ARGUMENT}(?= ?\| ?(?:sudo -S|chpasswd|[^\n|]{{0,200}}-stdin))"
+COMMANDS["expect"] = (
+    rf"""expect\([^\n]{{0,40}}assword[^\n]{{0,40}}\s+[\w.]+sendline\((?=["']){_ARGUMENT}"""
+)
 """Commands that take a password with no name to it, by a word that they hold."""
 
 ACCOUNTS: Final = ("admin", "administrator", "Administrator", "root", "postgres")
@@ -74,15 +79,12 @@ _MIXED: Final = (
 _NEARBY: Final = re.compile(
     rf"""(?:(?!(?<!\.)\. )[^\n"'()=。]){{1,32}}?(?a:(?<![\w./\\{{%$<-])){_MIXED}"""
 )
-_TERM: Final = re.compile(
-    r"(?i)sha-?\d|base\d\d|pbkdf|rfc|pkcs|aes-?\d|25519|utf-?\d|bit|byte|char"
-)
 
 
 def account_passwords(source: Source, word: str) -> Iterator[Span]:
     """What follows a well-known account: `Client("admin", "…")`, `root / …`"""
     for match in re.finditer(rf"{word}(?<![\w/.]{word}){_AFTER_ACCOUNT}{_MIXED}", source.text):
-        if _is_made_up(match["value"]):
+        if is_made_up(match["value"]):
             yield *match.span("value"), "password"
 
 
@@ -92,12 +94,8 @@ def nearby_value(source: Source, at: int, name: Credential) -> Iterator[Span]:
         start, end = match.span("value")
         region = source.region(at - 1)
         prose = end <= region.end if region else source.in_sentence(at) or " .." in match[0]
-        if prose and _is_made_up(match["value"]):
+        if prose and is_made_up(match["value"]):
             yield start, end, name.kind
-
-
-def _is_made_up(value: str) -> bool:
-    return is_secret(value, Level.MEDIUM) and not _TERM.search(value)
 
 
 def command_passwords(source: Source, word: str) -> Iterator[Span]:

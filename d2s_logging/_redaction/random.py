@@ -25,6 +25,7 @@ _NOT_SECRET: Final = re.compile(
     r"|(?:request|trace|span|run|job|task|file|model|conversion)[_.]?id|alphabet|charset|ssh-rsa"
 )
 _LABELLED: Final = re.compile(rf"(?:{_NOT_SECRET.pattern})\w*\W*(?:(?:is|of|str|b)\W+)?$|[?&]id=$")
+_CREDENTIAL: Final = re.compile(r"(?i)log_?in\b|token\b|api.?key|secret\b|passw|cookie")
 _LINK: Final = re.compile(r"""(?:://|www\.)[^\s"'?]*$""")
 _SYMBOL: Final = re.compile(r"[!@#$%^&*](?<=[A-Za-z0-9].)")
 _TYPED: Final = re.compile(r"[\w!@#$%^&*(+=)?-]{0,128}", re.A)
@@ -62,7 +63,8 @@ def _is_random(source: Source, start: int, end: int) -> bool:
     if not (_is_token(source, start, digits) if digits else looks_random(value, _SHORTEST)):
         return False
     lead = source.lead(start).lower()
-    if _ALPHABET.search(value) or _LINK.search(lead) or _LABELLED.search(lead[-60:]):
+    linked = _LINK.search(lead) or (value.startswith("//") and lead.endswith(":"))
+    if linked or _ALPHABET.search(value) or _LABELLED.search(lead[-60:]):
         return False
     return not source.in_code(start)
 
@@ -75,6 +77,8 @@ def _is_token(source: Source, start: int, digits: re.Match[str]) -> bool:
     rest = value[: digits.start()] + value[digits.end() :]
     if rest:
         return not _NOT_SECRET.search(rest.lower()) and not rest.startswith(("GPU-", "tmp", "_"))
+    if _CREDENTIAL.search(source.lead(start) + source.text[start : start + 160].partition("\n")[0]):
+        return True
     quote, end = source.text[start - 1 : start], start + len(value)
     if quote == "=" and re.search(r"[?&]\w+=$", source.lead(start)):  # in a URL's query
         return "-" not in value

@@ -1,11 +1,12 @@
 """Find the secrets in a text. Its words decide which rules are worth running."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from d2s_logging._redaction import shapes
+from d2s_logging._redaction import accounts, shapes
 from d2s_logging._redaction.calls import CALLEE_WORDS, search_calls
 from d2s_logging._redaction.collector import Collector
 from d2s_logging._redaction.lexer import Source
@@ -35,16 +36,29 @@ def _rules_by_word() -> dict[str, list[Rule]]:
     rules |= {word: [shapes.webhooks] for word in ("services", "webhooks", "hook", "telegram")}
     rules |= {word: [functools.partial(command_passwords, word=word)] for word in COMMANDS}
     rules |= {word: [functools.partial(account_passwords, word=word)] for word in ACCOUNTS}
+    for word in ("cookie", "cookies", "Cookie", "Cookies", "COOKIE", "COOKIES", "curl"):
+        rules.setdefault(word, []).append(accounts.cookies)
+    rules |= {word: [accounts.pairs] for word in ("ugi", "UGI")}
     for prefix, rule in PREFIXED.items():
         rules.setdefault(re.split("[_.-]", prefix)[0], []).append(rule)
     return {word.translate(_ZEROS): found for word, found in rules.items()}
 
 
 _RULES: Final = _rules_by_word()
+# The rules that punctuation calls for, whatever the words.
+_SIGNS: Final[dict[str, Rule]] = {
+    **dict.fromkeys("'\"", accounts.arguments),
+    " -": accounts.options,
+    "://": accounts.url_paths,
+    ":5432:": accounts.pairs,
+}
+_SIGN: Final = re.compile("|".join(sign for sign in _SIGNS if sign != '"').encode())
 _CALLEES: Final = frozenset(word.translate(_ZEROS) for word in CALLEE_WORDS)
 _GLUED: Final = tuple(prefix for prefix in PREFIXED if prefix.isalnum())
 # Where two rules mask the same text, the first names its kind.
-_ORDER: Final = [*dict.fromkeys(r for rules in _RULES.values() for r in rules), shapes.addresses]
+_ORDER: Final = tuple(
+    dict.fromkeys([*itertools.chain(*_RULES.values()), shapes.addresses, *_SIGNS.values()])
+)
 
 
 class Vocabulary:
@@ -55,17 +69,20 @@ class Vocabulary:
         self._clues_of = functools.lru_cache(1024)(_clues_of)
 
     def is_harmless(self, data: bytes) -> bool:
-        """Whether every word of a short text is already known to be no clue."""
-        return self._harmless.issuperset(data.translate(_WORD_BYTES).split())
+        """Whether a short text is already known to hold no clue, double quotes aside."""
+        words = data.translate(_WORD_BYTES).split()
+        return self._harmless.issuperset(words) and not _SIGN.search(data)
 
     def has_clues(self, text: str) -> bool:
         """Whether `find_secrets` could find anything in a short text."""
-        return not self.is_harmless(text.encode(errors="replace")) and bool(self.clues(text))
+        if '"' not in text and self.is_harmless(text.encode(errors="replace")):
+            return False
+        return bool(self.clues(text))
 
     def clues(self, text: str) -> set[Clue]:
         """Which rules are worth running on a text."""
         data, harmless = text.encode(errors="replace").translate(_WORD_BYTES), self._harmless
-        clues: set[Clue] = set()
+        clues: set[Clue] = {rule for sign, rule in _SIGNS.items() if sign in text}
         at = 0
         while at < len(data):
             end = data.find(b" ", at + _BLOCK) + 1 or len(data)

@@ -19,14 +19,15 @@ _TIE: Final = re.compile(
           | \.(?:startswith|endswith|equals|send_keys|fill|setText)(?=\())
       | (?::[ ]?[A-Za-z][\w.]*+(?:\[[^\n=]{1,80}\])?(?:[ ]\|[ ]\w+)*[ ]?(?==[ "']))?
         (?P<assigned>[:+?]?=>?|＝|<-|->|→|:-(?=\w)|or(?=[ ]["'])|%3[Dd])
-      | (?P<colon>[:：]) | (?P<comma>,) | (?P<call>\(|(?<=[ ])\[) | (?P<tag>>(?=[^\s<]{1,100}</))
+      | (?P<colon>[:：]|(?:[.·…]{4,}+|-{4,}+)(?=[ \t]*+\w))
+      | (?P<comma>,) | (?P<call>\(|(?<=[ ])\[) | (?P<tag>>(?=[^\s<]{1,100}</))
       | (?P<said>
             (?:(?:for|of)[ ][\w .@'-]{1,40}?[ ]?)?
             (?:(?:is|was|(?:set|changed|reset)[ ]to|ist|est|es)(?:[ ]now)?\b:?|(?<=\w)[:=](?=[ ]))
           | [^\W\x00-\x7f]{0,4}?[是为為成は은는:：][:：]?)
-      | (?<=[ \t])(?P<spaced>(?:(?:[a-z]{2,12}[ ]){0,2}[a-z]{2,12}:(?=[ ])|\|)?)
+      | (?<=[ \t])(?P<spaced>(?:(?:[a-z]{2,12}[ ]){0,2}[a-z]{2,12}:(?=[ ])|[|│┃║])?)
       | (?<=[^\x00-\x7f])(?P<joined>)(?=[A-Za-z0-9])
-    )[ \t]*+""",
+    )[ \t]*+(?:(?<=[ ])![a-z]{3,12}[ ](?=[^\s\d]{0,64}+\d))?""",
     re.X,
 )
 _LITERAL: Final = re.compile(LITERAL)
@@ -54,6 +55,7 @@ _AFTER_STRING: Final = re.compile(
 )
 _RESULT: Final = re.compile(r"\b(?:return|yield|case)[ \t]+(?:[\w.]+ [=!]= )?")
 _NEXT_LINE: Final = re.compile(r"(?:[|>]-?)?[ \t]*\r?\n[ \t#]*+")
+_CLASS_NAME: Final = re.compile(r"(?:[A-Z][A-Z\d]*+[a-z\d]++){3,}+[A-Z]*+")
 _CONDITION: Final = re.compile(r"\s*(?:if|elif|while|for|with|def) ")
 
 
@@ -193,6 +195,9 @@ class _Name:
     def _listed(self, tie: re.Match[str]) -> None:
         """`getenv("PASSWORD", "…")`, `compare_digest(password, "…")`, or one of several targets"""
         at = self.source.skip_space(tie.end())
+        if not tie["closed"] and self.lead.endswith("env:"):  # OmegaConf's default for a variable
+            self._value(tie, "assigned", self.source.region(self.start))
+            return
         if not tie["closed"]:
             if not self._unpacked() and self.name.level > Level.WEAK and _CHECK.search(self.lead):
                 self.found.expression(at, self.limit, self.name)
@@ -208,6 +213,8 @@ class _Name:
             self.source.text[max(0, self.start - 80) : self.start]
         )
         index = int(self.text.startswith(("POSITIONAL_", "KEYWORD_"), at))  # a TensorFlow signature
+        if not paired and _CLASS_NAME.fullmatch(self.text, self.start, self.end):
+            return
         name = self.name if paired or index else self.name.at_most(Level.MEDIUM)
         self.found.item(at, self.limit, index, name)
 
