@@ -21,6 +21,7 @@ from benchmarks import (
     redaction_held_out,
     redaction_ml,
     redaction_wider,
+    show,
 )
 from benchmarks.redaction_cases import Case, leaked
 from d2s_logging import redact, shutdown
@@ -133,6 +134,20 @@ def linearity(files: list[str]) -> None:
         print(f"  {name}: {10 * one_large / ten_small:.1f}x, at {rate:.1f} MB/s")
 
 
+def scrubbing() -> None:
+    print("d2s scrub beside d2s show, on a million records (target: at most 5x)")
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "run.jsonl")
+        for verbosity in (2, 1):
+            show.write(log, 1000, verbosity)
+            peer, *ours = (
+                min(show.measure(show.D2S, *words, str(log))[0] for _ in range(show.ROUNDS))
+                for words in (["show"], ["scrub"], ["scrub", "--redact", "literals"])
+            )
+            secrets, literals = (seconds / peer for seconds in ours)
+            print(f"  verbosity {verbosity}: {secrets:.1f}x, and {literals:.1f}x under literals")
+
+
 def main() -> None:
     warnings.simplefilter("ignore")  # of the libraries' own escape sequences
     detection()
@@ -141,6 +156,7 @@ def main() -> None:
     files = [text for texts in libraries.values() for text in texts]
     speed(files)
     linearity(files)
+    scrubbing()
 
 
 if __name__ == "__main__":

@@ -53,10 +53,10 @@ class StrictModules:
         """The strictest mode of the code that went into a record's conversion or function."""
         return max(self._took_in.get(key, self._forgotten) for key in _identities(fields))
 
-    def of_record(self, event: Event, fields: Fields) -> Mode:
+    def of_record(self, event: object, fields: Fields) -> Mode:
         """The strictest mode of any module that a record may quote."""
         own = self._of_name(fields.get(Key.MODULE))
-        if fields.get(Key.CODE_LANGUAGE) == Language.PYTHON and event is not Event.MESSAGE:
+        if fields.get(Key.CODE_LANGUAGE) == Language.PYTHON and event != Event.MESSAGE:
             return max(own, *(self.of_path(fields.get(key)) for key in _OWN_FILES))
         paths = {fields.get(key) for key in _FILES}
         for key in _QUOTING.intersection(fields):
@@ -68,6 +68,15 @@ class StrictModules:
         ):
             modes.append(self._compiled)  # any graph of the process may be behind it
         return max(modes)
+
+    def of_logged(self, fields: Fields) -> Mode:
+        """For a record that is read back, where only the log says whose code went where."""
+        try:
+            if mode := max(self.of_path(fields.get(key)) for key in _OWN_FILES):
+                self.note(mode, [fields, {Key.CONVERSION: fields.get(Key.PARENT)}])
+            return self.of_record(fields.get(Key.EVENT), fields)
+        except TypeError:  # a damaged record
+            return Mode.SOURCE
 
     def _of_name(self, name: object) -> Mode:
         modes = [mode for module, mode in self.rules if f"{name}.".startswith(f"{module}.")]

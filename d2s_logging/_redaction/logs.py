@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Final
+
+import orjson
 
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
@@ -22,29 +24,72 @@ _ROOMY: Final = 1 << 18  # characters; past this, an entry ends at any unindente
 _FULL: Final = 1 << 23  # and past this, at any line
 _MOST_UNJOINED: Final = 1000
 _IDENTITY: Final = (Key.RUN, Key.PROCESS, Key.RANK, Key.PID, Key.SEQUENCE)
+_MESSAGE, _SECRETS = Event.MESSAGE.value, Mode.SECRETS  # an enum's lookup is slow
 _DECODER: Final = json.JSONDecoder()
 
 
-def redact_log(lines: Iterable[str], policy: Policy) -> Iterator[str]:
-    """Yields each entry once it is whole, since a secret or a string can span lines."""
-    entry, chunks = _Entry(policy), _Chunks(policy)
-    for line in lines:
-        parsed = _parse(line)
-        if parsed is None or (entry.is_open and Key.SCHEMA not in parsed[1]):
-            if entry.ends_before(line):
-                yield entry.take()
-            entry.add(line)
+def redact_log(
+    entries: Iterable[bytes | Fields],
+    policy: Policy,
+    mode_of: Callable[[Fields], Mode] | None = None,
+    learning: bool = False,
+) -> Iterator[bytes]:
+    """Yields each entry once it is whole, since a secret or a string can span lines.
+
+    `entries` are lines, and records that were taken out of an envelope. `mode_of` may give a record
+    a stricter mode. With `learning`, only the policy's memory matters, and little is yielded.
+    """
+
+    def redacted(fields: Fields) -> Fields:
+        own = policy.at(max(policy.mode, mode_of(fields))) if mode_of else policy
+        return _redact(fields, own) if own.mode else fields
+
+    text, chunks = _Entry(policy), _Chunks(policy, redacted)
+    for entry in entries:
+        fields = _plain_record(entry) if type(entry) is bytes else entry
+        if isinstance(fields, dict) and Key.CHUNK_INDEX not in fields:
+            if text.lines:
+                yield _encoded(text.take())
+            fields = redacted(fields)
+            if not learning:
+                yield _dump(fields) + b"\n"
             continue
-        yield entry.take()
+        parsed = ("", entry, "\n") if isinstance(entry, dict) else _parse(line := _decoded(entry))
+        if parsed is None or (text.is_open and Key.SCHEMA not in parsed[1]):
+            if text.ends_before(line):
+                yield _encoded(text.take())
+            text.add(line)
+            continue
+        yield _encoded(text.take())
         before, fields, after = parsed
-        records = chunks.add(fields) if Key.CHUNK_INDEX in fields else [_redact(fields, policy)]
-        before, after = _redact_entry(before, policy), _redact_entry(after, policy)
-        if records == [fields] and (before, after) == (parsed[0], parsed[2]):
-            yield line
+        records = chunks.add(fields) if Key.CHUNK_INDEX in fields else [redacted(fields)]
+        around = _redact_entry(before, policy), _redact_entry(after, policy)
+        if isinstance(entry, bytes) and records == [fields] and around == (before, after):
+            yield entry
         else:
-            yield from (before + _dump(record) + (after or "\n") for record in records)
-    yield entry.take()
-    yield from (_dump(record) + "\n" for record in chunks.give_up(0))
+            start, end = _encoded(around[0]), _encoded(around[1] or "\n")
+            yield from (start + _dump(record) + end for record in records)
+    yield _encoded(text.take())
+    yield from (_dump(record) + b"\n" for record in chunks.give_up(0))
+
+
+def _plain_record(line: bytes) -> Fields | None:
+    """A line as our own sink writes it."""
+    if line[:14] == b'{"timestamp":"' and line[-2:] == b"}\n":
+        try:
+            fields: Fields = orjson.loads(line)
+        except ValueError:
+            return None
+        return fields if Key.SCHEMA in fields else None
+    return None
+
+
+def _decoded(line: bytes) -> str:
+    return line.decode(errors="surrogateescape")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 class _Entry:
@@ -52,7 +97,7 @@ class _Entry:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self._size = self._quotes = self._keys = 0
 
     @property
@@ -66,14 +111,14 @@ class _Entry:
         return bool(_HEADER.match(line)) or (self._size > _ROOMY and line[0].isalnum())
 
     def add(self, line: str) -> None:
-        self._lines.append(line)
+        self.lines.append(line)
         self._size += len(line)
         self._quotes += line.count('"""') + line.count("'''")
         self._keys += line.count("-----BEGIN") - line.count("-----END")
 
     def take(self) -> str:
-        text = "".join(self._lines)
-        self._lines.clear()
+        text = "".join(self.lines)
+        self.lines.clear()
         self._size = self._quotes = self._keys = 0
         return _redact_entry(text, self._policy)
 
@@ -98,9 +143,12 @@ def _parse(line: str) -> tuple[str, Fields, str] | None:
     return (line[:start], fields, line[end:]) if alone or Key.SCHEMA in fields else None
 
 
-def _dump(fields: Fields) -> str:
-    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace").decode()  # which is JSON's form for a surrogate
+def _dump(fields: Fields) -> bytes:
+    try:
+        return orjson.dumps(fields)
+    except TypeError:  # a huge number, or a surrogate, whose escape is JSON's form for it
+        text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="backslashreplace")
 
 
 def _redact(fields: Fields, policy: Policy) -> Fields:
@@ -109,21 +157,27 @@ def _redact(fields: Fields, policy: Policy) -> Fields:
             return {Key.WITHHELD: "mode"}
         redacted: Fields = redact_fields({"": fields}, policy).get("", {Key.WITHHELD: "error"})
         return redacted
-    if fields.get(Key.EVENT) == Event.MESSAGE:
+    if fields.get(Key.EVENT) == _MESSAGE:
         return redact_fields(fields, policy)
-    redacted = redact_fields({k: v for k, v in fields.items() if k != Key.MESSAGE}, policy)
+    if policy.mode is _SECRETS:
+        redacted = redact_fields(fields, policy)
+        if redacted[Key.REDACTION_COUNT] == fields.get(Key.REDACTION_COUNT, 0):
+            return redacted
+    rest = fields.copy()  # its message is made from its other fields, so make that again
+    rest.pop(Key.MESSAGE, None)
+    redacted = redact_fields(rest, policy)
     try:
         redacted[Key.MESSAGE] = summary(redacted)
     except (KeyError, TypeError, ValueError):  # a damaged record
         redacted[Key.MESSAGE] = BLANK
-    return {key: redacted[key] for key in (*fields, *redacted) if key in redacted}
+    return {key: redacted[key] for key in fields if key in redacted} | redacted
 
 
 class _Chunks:
     """Holds a record's chunks until all have come, since a secret can straddle two."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, policy: Policy, redacted: Callable[[Fields], Fields]) -> None:
+        self._policy, self._redacted = policy, redacted
         self._held: dict[str, dict[int, Fields]] = {}
 
     def add(self, chunk: Fields) -> list[Fields]:
@@ -137,7 +191,7 @@ class _Chunks:
             return self.give_up(_MOST_UNJOINED)
         del self._held[name]
         whole = "".join(str(held[index].get(key, "")) for index in sorted(held))
-        fields = _redact(held[0] | {key: whole}, self._policy)
+        fields = self._redacted(held[0] | {key: whole})
         text = fields.get(key, BLANK)
         if text == BLANK:
             return [_unchunked(fields)]
@@ -154,7 +208,7 @@ class _Chunks:
             fields = _unchunked(next(iter(self._held.pop(next(iter(self._held))).values())))
             fields.pop(Key.CODE, None)
             fields |= {Key.MESSAGE: BLANK, Key.WITHHELD: "missing_chunks"}
-            records.append(_redact(fields, self._policy))
+            records.append(self._redacted(fields))
         return records
 
 

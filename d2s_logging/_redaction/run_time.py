@@ -22,9 +22,10 @@ _GENERATED: Final = ("L_", "l_", "G_", "g_")  # torch's names for what a functio
 # What follows a layer's own containers is a sublayer's name, which every mode keeps.
 _GENERATED_NAME: Final = re.compile(r"\b[LlGg]_(\w+?)(?=_(?:modules|parameters|buffers)_|\b)")
 _TORCHS_WORDS: Final = re.compile(
-    r"\d{1,2}|self|args|kwargs|stack\d*|import|closure|cell|contents|dict|data|grad|func"
+    r"\d{1,2}|self|item|args|kwargs|stack\d*|import|closure|cell|contents|dict|data|grad|func"
 )
-_CITATION: Final = re.compile(r'\s*# File: .*, code: |.*File ".*", line \d+.*\n[ \t]+')
+_GRAPHS_CITATION: Final = re.compile(r"\s*# File: .*, code: ")
+_TRACEBACKS_CITATION: Final = re.compile(r'( *)File ".*", line \d+.*\n\1  ')
 _AROUND_LINE: Final = re.compile(r"^[\s>-]*(?:\d+\s+)?|\s*(?:<-+ HERE|  \*+)?\s*$")
 
 
@@ -119,7 +120,9 @@ class RunTimeStrings:
     def _in_quoted_code(self, text: str, start: int, end: int) -> bool:
         """Whether it is on a line of source that a graph or a traceback cites."""
         *above, lead = text[max(0, start - 1000) : start].rsplit("\n", 2)
-        if _CITATION.match(lead) or _CITATION.match("\n".join([*above[-1:], lead])):
+        if _GRAPHS_CITATION.match(lead) or _TRACEBACKS_CITATION.match(
+            "\n".join([*above[-1:], lead])
+        ):
             return True
         line = _AROUND_LINE.sub("", lead + text[start : end + 200].partition("\n")[0])
         return len(line) > end - start + 2 and any(line in code for code in list(self._sources))

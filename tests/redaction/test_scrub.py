@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,60 @@ def test_chunks_are_joined_for_redaction_and_one_with_a_hole_is_withheld():
     assert SECRET not in str(holed)
 
 
+def in_docker(raw):
+    lines = raw.decode().splitlines(keepends=True)
+    wrapped = [{"log": line, "stream": "stderr", "time": "2026-01-01T00:00:00Z"} for line in lines]
+    return "".join(json.dumps(line) + "\n" for line in wrapped)
+
+
+def as_search_response(raw):
+    hits = [{"_id": "1", "_source": json.loads(line)} for line in raw.splitlines()]
+    return json.dumps({"took": 1, "hits": {"total": {"value": len(hits)}, "hits": hits}})
+
+
+def as_array(raw):
+    return json.dumps([json.loads(line) for line in raw.splitlines()], indent=2)
+
+
+@pytest.mark.parametrize("wrap", [gzip.compress, in_docker, as_search_response, as_array])
+@pytest.mark.parametrize("mode", ["secrets", "source"])
+def test_a_log_gives_the_same_records_in_any_envelope(wrap, mode):
+    raw = our_log()
+    plain = records_of(scrubbed(raw, "--redact", mode))
+    assert records_of(scrubbed(wrap(raw), "--redact", mode)) == plain
+
+
+def test_a_folder_is_read():
+    Path("logs").mkdir()
+    Path("logs/run.jsonl").write_bytes(raw := our_log())
+    assert CliRunner().invoke(scrub, ["logs"]).stdout_bytes == scrubbed(raw)
+
+
+def test_the_chunks_of_two_processes_with_one_pid_are_kept_apart():
+    lines = our_log("jsonl:raw.jsonl?chunk_bytes=2048", lines=200).splitlines(keepends=True)
+    process = json.loads(lines[0])["d2s.process.id"].encode()
+    twins = [line.replace(process, b"0" * 16).replace(b"walrus", b"beluga") for line in lines]
+    found = records_of(scrubbed(b"".join(a + b for a, b in zip(lines, twins, strict=True))))
+    for own, word in ((process.decode(), "walrus"), ("0" * 16, "beluga")):
+        chunks = [r for r in found if r["d2s.process.id"] == own and "d2s.chunk.index" in r]
+        assert "".join(chunk["d2s.code.text"] for chunk in chunks).count(word) == 200
+
+
+def test_an_undeclared_key_of_ours_is_withheld():
+    record = json.loads(our_log().splitlines()[-1]) | {"d2s.new.key": "walrus"}
+    [clean] = records_of(scrubbed(json.dumps(record)))
+    assert ("walrus" in str(clean), clean["d2s.redaction.withheld"]) == (False, "undeclared")
+
+
+def test_the_floor_and_the_modules_of_the_environment_count(monkeypatch):
+    raw = our_log()
+    monkeypatch.setenv("D2S_REDACT_MIN", "literals")
+    assert b"walrus" not in scrubbed(raw, "--redact", "off")
+    assert b"kestrel" in scrubbed(raw)
+    monkeypatch.setenv("D2S_REDACT_MODULES", f"{__name__}=source,test_scrub=source")
+    assert b"kestrel" not in scrubbed(raw)
+
+
 def test_another_programs_json_stays_valid():
     line = json.dumps({"event": "login", "db": {"password": SECRET}, "step": 3})
     assert json.loads(scrubbed(line)) == json.loads(line.replace(SECRET, MASK))
@@ -127,15 +182,15 @@ def test_another_programs_json_stays_valid():
     ("words", "variables", "told"),
     [
         (["missing.log"], {}, "Can't read missing.log: No such file"),
-        (["."], {}, "Can't read .: Is a directory"),
-        (["log.gz"], {}, "log.gz is not UTF-8 text"),
-        (["utf16.log"], {}, "utf16.log is not UTF-8 text"),
+        (["log.xz"], {}, "log.xz is not UTF-8 text"),
+        (["utf16.log"], {}, "utf16.log is UTF-16"),
+        ([], {"D2S_REDACT_MODULES": "corp"}, "D2S_REDACT_MODULES: the mode of corp must be"),
         (["--redact", "all"], {}, "--redact must be off, secrets, literals or source"),
         ([], {"D2S_REDACT_PATTERNS": "("}, "D2S_REDACT_PATTERNS: '(' is not a valid"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_printed(words, variables, told):
-    Path("log.gz").write_bytes(gzip.compress(TEXT.encode()))
+    Path("log.xz").write_bytes(lzma.compress(TEXT.encode()))
     Path("utf16.log").write_text(TEXT, encoding="utf-16")
     result = CliRunner().invoke(scrub, words, env=variables)
     assert (result.exit_code, result.stdout) == (2, "")

@@ -1,19 +1,21 @@
 """`d2s scrub`: redact a log that is already written."""
 
 import collections
-import contextlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Final
 
 import click
 
-from d2s_logging._redaction import Mode, Policy, parse_mode, parse_patterns
+from d2s_logging._analysis.reader import LogError, entries
+from d2s_logging._analysis.sources import name_of
+from d2s_logging._core.settings import SETTINGS, Settings
+from d2s_logging._core.strict_modules import StrictModules
+from d2s_logging._model.fields import Fields
+from d2s_logging._redaction import Mode, Policy, parse_mode
 from d2s_logging._redaction.logs import redact_log
-
-_PATTERNS: Final = "D2S_REDACT_PATTERNS"
 
 
 class _Unreadable(click.ClickException):
@@ -33,37 +35,48 @@ class _Unreadable(click.ClickException):
 def scrub(file: str, mode: str) -> None:
     """Print a redacted copy of a log.
 
-    FILE is text, such as Paddle's own log, or JSON Lines, which stay valid. With no FILE, or with
-    -, read standard input. The expressions in D2S_REDACT_PATTERNS are masked too.
+    FILE is text, such as Paddle's own log, or anything that `d2s show` reads, whose records come
+    out as JSON Lines. With no FILE, or with -, read standard input. D2S_REDACT_MIN,
+    D2S_REDACT_PATTERNS, D2S_REDACT_MODULES and D2S_REDACT_ALLOW count too.
     """
+    policy, notes, out = _policy(mode), list[str](), sys.stdout.buffer
+    mode_of = StrictModules(policy.modules).of_logged if policy.modules else None
+    stdin = sys.stdin.buffer
+    is_stored = stdin.seekable() if file == "-" else Path(file).is_file() or Path(file).is_dir()
     try:
-        patterns = parse_patterns(os.environ.get(_PATTERNS, ""), _PATTERNS)
-        policy = Policy(parse_mode(mode, "--redact"), patterns)
+        if is_stored and (policy.mode == Mode.SECRETS or mode_of):
+            # A first reading learns the secrets that appear before the line that names them.
+            start = stdin.tell() if file == "-" else None
+            collections.deque(redact_log(_entries(file, []), policy, mode_of, learning=True), 0)
+            if start is not None:
+                stdin.seek(start)
+        for line in redact_log(_entries(file, notes), policy, mode_of):
+            out.write(line)
+            if not is_stored:
+                out.flush()
+    except LogError as error:
+        raise _Unreadable(str(error)) from error
+    out.flush()
+    for note in notes:
+        click.echo(note, err=True)
+
+
+def _entries(file: str, notes: list[str]) -> Iterator[bytes | Fields]:
+    found = entries(file, notes)
+    first = list(itertools.islice(found, 1))
+    if first and isinstance(first[0], bytes) and b"\0" in first[0]:  # no secret would be seen in it
+        raise LogError(f"{name_of(file)} is not UTF-8 text. Decompress or convert it first.")
+    return itertools.chain(first, found)
+
+
+def _policy(mode: str) -> Policy:
+    settings = Settings()
+    try:
+        patterns, modules = (
+            setting.parse(os.environ.get(setting.variable, ""), setting.variable)
+            for setting in (SETTINGS["redact_patterns"], SETTINGS["redact_modules"])
+        )
+        chosen = max(parse_mode(mode, "--redact"), settings.floor())
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    for text in filter(None, _scrubbed(file, policy)):
-        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
-        sys.stdout.buffer.flush()
-
-
-def _scrubbed(path: str, policy: Policy) -> Iterator[str]:
-    name = "standard input" if path == "-" else click.format_filename(path)
-    try:
-        with contextlib.ExitStack() as stack:
-            file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-            if policy.mode == Mode.SECRETS and file.seekable():
-                # A first reading learns the secrets that appear before the line that names them.
-                start = file.tell()
-                collections.deque(redact_log(_lines(file, name), policy), 0)
-                file.seek(start)
-            lines = _lines(file, name)
-            yield from redact_log(lines, policy) if policy.mode else lines
-    except OSError as error:
-        raise _Unreadable(f"Can't read {name}: {error.strerror}.") from error
-
-
-def _lines(file: BinaryIO, name: str) -> Iterator[str]:
-    for number, line in enumerate(file):
-        if number == 0 and b"\0" in line:  # no secret would be recognised in it
-            raise _Unreadable(f"{name} is not UTF-8 text. Decompress or convert it first.")
-        yield line.decode(errors="surrogateescape")
+    return Policy(chosen, patterns, settings.allowed(), modules)
