@@ -15,6 +15,7 @@ from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.reasons import Reason
 from d2s_logging._trap import suppress
 
+_LONGEST_CHAIN: Final = 20
 _Self = TypeVar("_Self", bound="Conversion")
 
 _current: Final[ContextVar["Conversion | None"]] = ContextVar("d2s_conversion", default=None)
@@ -31,6 +32,16 @@ def current(engine: str | None = None) -> "Conversion | None":
 def reporter(engine: str) -> Reporter:
     """The engine's running conversion or, outside any, a stand-in with no id."""
     return current(engine) or Reporter(engine)
+
+
+def _replaced_by(error: BaseException) -> list[BaseException]:
+    """An error, and those that it was raised in place of: `from` one, or `from None`."""
+    chain = [error]
+    while len(chain) < _LONGEST_CHAIN and error.__suppress_context__:
+        if (earlier := error.__context__ if error.__cause__ is None else error.__cause__) is None:
+            break
+        chain.append(error := earlier)
+    return chain
 
 
 class Conversion(Reporter):
@@ -92,7 +103,7 @@ class Conversion(Reporter):
         cause: Site | None = None,
     ) -> Fields:
         """It raised. An error that a nested conversion has reported isn't reported again."""
-        if any(known is error or known is error.__cause__ for known in self._reported):
+        if any(known is link for link in _replaced_by(error) for known in self._reported):
             self._outcome = {Key.EXCEPTION_TYPE: type(error).__name__}
         else:
             fields = self._duration() | (fields or {})
