@@ -219,7 +219,7 @@ def test_no_key_keyword_or_string_of_the_inputs_is_logged(torch, records, strict
         return sum(table.values()) + sum(more.values()) + len(word)
 
     d2s_logging.configure(verbosity=3, code_level="all", redact=mode)
-    column, other, number = "sal" + "ary", "bon" + "us", int("7391" + "826")
+    column, other, number = "sal" + "ary", "over" + "time", int("7391" + "826")
     inputs = ({column: torch.ones(2), number: torch.ones(2)}, password())
     torch.export.export(module(torch, forward), inputs, {other: torch.ones(2)}, strict=strict)
     assert named(records, "model.exported")[0]["d2s.export.inputs"] == [
