@@ -1,8 +1,10 @@
 """What AutoGraph decides for each callable that converted code calls."""
 
+import functools
 import inspect
 import sys
 import weakref
+from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Final
 
@@ -10,24 +12,31 @@ from d2s_logging._compat import handled_error
 from d2s_logging._core.code import code_of, name_of, site_of
 from d2s_logging._core.conversion import current, reporter
 from d2s_logging._core.runtime import runtime, wanted
-from d2s_logging._engines.autograph.lines import ENGINE, Lines, converted_call
+from d2s_logging._engines.autograph.lines import (
+    ENGINE,
+    Lines,
+    calling_frame,
+    converted_call,
+    is_generated,
+)
 from d2s_logging._engines.autograph.refusals import NO_SOURCE, described, refusal
 from d2s_logging._engines.autograph.rewrites import Rewrites
 from d2s_logging._engines.autograph.state import running_trace
-from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, observe, replace
 from d2s_logging._engines.kit.places import is_user_file
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.reasons import Reason
 
 _FRAMEWORKS: Final = frozenset({"tensorflow", "keras", "tf_keras", "malt"})
-_CAPACITY: Final = 10_000
+_MOST: Final = 10_000
 
 
 class Calls:
     def __init__(self, root: str, lines: Lines, rewrites: Rewrites) -> None:
         self._root, self._lines, self._rewrites = root, lines, rewrites
-        self._met: set[object] = set()
+        self._met: dict[object, bool] = {}  # for each call: whether generated code makes it
+        self._verbosity: int | None = None  # under which those were met
         # The engine remembers that it refused a function, but not why.
         self._refused: weakref.WeakKeyDictionary[CodeType, tuple[Reason, str, Fields]]
         self._refused = weakref.WeakKeyDictionary()
@@ -35,16 +44,16 @@ class Calls:
     def hooks(self) -> list[Hook]:
         root, left = self._root, "callees that run unconverted"
         cached = f"{root}.pyct.transpiler:PyToPy._cached_factory"
+        known = f"{root}.impl.conversion:is_in_allowlist_cache"
+        builtin = f"{root}.operators.py_builtins:overload_of"
         return [
-            after(cached, self._converted_before, "callees that were converted earlier"),
+            self._deciding(cached, self._converted_before, 5, "callees converted earlier"),
             observe(f"{root}.impl.conversion:cache_allowlisted", self._left, shows=left),
-            after(f"{root}.impl.conversion:is_in_allowlist_cache", self._left_before, left),
-            after(f"{root}.operators.py_builtins:overload_of", self._builtin, "builtins"),
+            self._deciding(known, self._left_before, 2, left),
+            self._deciding(builtin, self._builtin, 2, "builtins"),
         ]
 
-    def _converted_before(self, factory: object, owner: object, function: Any, key: object) -> None:
-        if not self._is_news(function):
-            return
+    def _converted_before(self, factory: object, function: Any, key: object) -> None:
         code = function.__code__
         if is_user_file(code.co_filename):
             if trace := running_trace():
@@ -73,15 +82,17 @@ class Calls:
             fields = {Key.CALLEE: name_of(callee)} | hint
             site = line or self._lines.caller()
             reporter(ENGINE).report(Event.FALLBACK, site, reason, text, fields)
-        elif self._is_news(callee):
-            self._report(callee, options)
+        elif above := calling_frame():  # on each call, for what the engine's cache can't hold
+            key = (above.f_code.co_filename, above.f_lineno, id(code), name_of(callee))
+            if self._is_news(key, above):
+                self._report(callee, options)
 
     def _left_before(self, known: bool, callee: object, options: Any) -> None:
-        if self._is_news(callee) and _listening():
+        if _listening():
             self._report(callee, options)
 
-    def _builtin(self, overload: object, callee: object) -> None:
-        if self._is_news(callee) and wanted(Event.SKIPPED) and self._lines.user_is_calling():
+    def _builtin(self, overload: object, callee: object, _: object) -> None:
+        if wanted(Event.SKIPPED) and self._lines.user_is_calling():
             reason = Reason.BUILTIN if overload is callee else Reason.BUILTIN_REPLACED
             reporter(ENGINE).skipped(name_of(callee), reason, self._lines.caller())
 
@@ -99,30 +110,47 @@ class Calls:
             fields = {Key.CALLEE: _name(callee)} | hint
             reporter(ENGINE).report(event, self._lines.caller(), reason, text, fields)
 
-    def _is_news(self, callee: object) -> bool:
-        """Outside a trace, converted code decides again on every call: stop early for those."""
-        # `converted_call()`, without the generators: this runs on each of malt's calls.
-        call: FrameType | None = sys._getframe(3)  # past the listener and its hook
-        while call and call.f_code.co_name != "converted_call":
-            call = call.f_back
-        if not (call and (above := call.f_back)) or current(ENGINE):
-            return True
-        own = callee.__func__ if type(callee) is MethodType else callee
-        what = id(own.__code__) if type(own) is FunctionType else name_of(own)
-        code = above.f_code
-        key = (
-            code.co_filename,
-            code.co_firstlineno,
-            above.f_lasti,
-            what,
-            runtime.settings.verbosity(),
-        )
-        if key in self._met:
-            return False
-        if len(self._met) >= _CAPACITY:
+    def _deciding(
+        self, target: str, listener: Callable[[Any, Any, Any], None], depth: int, shows: str
+    ) -> Hook:
+        """Call `listener(result, callee, options)` for a true result, unless that is old news.
+
+        Outside a trace, converted code decides again on every call, so this path is hot. The
+        callee's caller is `depth` frames above the target.
+        """
+        trap, met, is_method = Trap(ENGINE, target, shows), self._met, "PyToPy." in target
+        never_traces, frame_at = self._root == "malt", sys._getframe
+
+        def make(original: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(original)
+            def decided(*args: Any) -> Any:
+                if not (result := original(*args)):
+                    return result
+                try:
+                    callee, above = args[is_method], frame_at(depth)
+                    own = callee.__func__ if type(callee) is MethodType else callee
+                    what = id(own.__code__) if type(own) is FunctionType else name_of(own)
+                    code = above.f_code
+                    key = (code.co_filename, code.co_firstlineno, above.f_lasti, what)
+                    if not (never_traces and met.get(key)) and self._is_news(key, above):
+                        listener(result, callee, args[-1])
+                except Exception as error:
+                    trap.catch(error)
+                return result
+
+            return decided
+
+        return replace(target, make, shows)
+
+    def _is_news(self, key: object, above: FrameType) -> bool:
+        """Only a call from outside generated code looks at the settings again."""
+        if (verbosity := runtime.settings.verbosity()) != self._verbosity or len(self._met) > _MOST:
+            self._verbosity = verbosity
             self._met.clear()
-        self._met.add(key)
-        return True
+        if current(ENGINE):
+            return True
+        is_new, self._met[key] = key not in self._met, is_generated(above)
+        return is_new
 
 
 def _listening() -> bool:
