@@ -17,7 +17,6 @@ from d2s_logging._engines.autograph.lines import (
     Lines,
     calling_frame,
     converted_call,
-    is_generated,
 )
 from d2s_logging._engines.autograph.refusals import NO_SOURCE, described, refusal
 from d2s_logging._engines.autograph.rewrites import Rewrites
@@ -30,13 +29,14 @@ from d2s_logging._model.reasons import Reason
 
 _FRAMEWORKS: Final = frozenset({"tensorflow", "keras", "tf_keras", "malt"})
 _MOST: Final = 10_000
+_SETTLED: Final = 1000
 
 
 class Calls:
     def __init__(self, root: str, lines: Lines, rewrites: Rewrites) -> None:
         self._root, self._lines, self._rewrites = root, lines, rewrites
-        self._met: dict[object, bool] = {}  # for each call: whether generated code makes it
-        self._verbosity: int | None = None  # under which those were met
+        self._met: set[object] = set()
+        self._repeats = self._unwatched = 0  # decisions since the last new one, and to pass over
         # The engine remembers that it refused a function, but not why.
         self._refused: weakref.WeakKeyDictionary[CodeType, tuple[Reason, str, Fields]]
         self._refused = weakref.WeakKeyDictionary()
@@ -46,12 +46,19 @@ class Calls:
         cached = f"{root}.pyct.transpiler:PyToPy._cached_factory"
         known = f"{root}.impl.conversion:is_in_allowlist_cache"
         builtin = f"{root}.operators.py_builtins:overload_of"
+        rewrite = f"{root}.pyct.transpiler:_PythonFnFactory.create"
         return [
+            observe(rewrite, self._unsettled, shows=left),
             self._deciding(cached, self._converted_before, 5, "callees converted earlier"),
             observe(f"{root}.impl.conversion:cache_allowlisted", self._left, shows=left),
             self._deciding(known, self._left_before, 2, left),
             self._deciding(builtin, self._builtin, 2, "builtins"),
         ]
+
+    def _unsettled(self, *args: object, **kwargs: object) -> Watch:
+        """A new function was rewritten, and each of its calls will be news."""
+        self._repeats = self._unwatched = 0
+        yield
 
     def _converted_before(self, factory: object, function: Any, key: object) -> None:
         code = function.__code__
@@ -82,10 +89,8 @@ class Calls:
             fields = {Key.CALLEE: name_of(callee)} | hint
             site = line or self._lines.caller()
             reporter(ENGINE).report(Event.FALLBACK, site, reason, text, fields)
-        elif above := calling_frame():  # on each call, for what the engine's cache can't hold
-            key = (above.f_code.co_filename, above.f_lineno, id(code), name_of(callee))
-            if self._is_news(key, above):
-                self._report(callee, options)
+        elif (above := calling_frame()) and self._is_news(callee, above):
+            self._report(callee, options)
 
     def _left_before(self, known: bool, callee: object, options: Any) -> None:
         if _listening():
@@ -115,42 +120,44 @@ class Calls:
     ) -> Hook:
         """Call `listener(result, callee, options)` for a true result, unless that is old news.
 
-        Outside a trace, converted code decides again on every call, so this path is hot. The
-        callee's caller is `depth` frames above the target.
+        The callee's caller is `depth` frames above the target. Converted code decides again on
+        every call, so once malt's calls have long brought no news, only some are looked at.
         """
-        trap, met, is_method = Trap(ENGINE, target, shows), self._met, "PyToPy." in target
-        never_traces, frame_at = self._root == "malt", sys._getframe
+        trap, is_method = Trap(ENGINE, target, shows), "PyToPy." in target
 
         def make(original: Callable[..., Any]) -> Callable[..., Any]:
             @functools.wraps(original)
             def decided(*args: Any) -> Any:
-                if not (result := original(*args)):
-                    return result
-                try:
-                    callee, above = args[is_method], frame_at(depth)
-                    own = callee.__func__ if type(callee) is MethodType else callee
-                    what = id(own.__code__) if type(own) is FunctionType else name_of(own)
-                    code = above.f_code
-                    key = (code.co_filename, code.co_firstlineno, above.f_lasti, what)
-                    if not (never_traces and met.get(key)) and self._is_news(key, above):
-                        listener(result, callee, args[-1])
-                except Exception as error:
-                    trap.catch(error)
+                result = original(*args)
+                if self._unwatched:
+                    self._unwatched -= 1
+                elif result:
+                    with trap:
+                        callee = args[is_method]
+                        if self._is_news(callee, sys._getframe(depth)):
+                            listener(result, callee, args[-1])
                 return result
 
             return decided
 
         return replace(target, make, shows)
 
-    def _is_news(self, key: object, above: FrameType) -> bool:
-        """Only a call from outside generated code looks at the settings again."""
-        if (verbosity := runtime.settings.verbosity()) != self._verbosity or len(self._met) > _MOST:
-            self._verbosity = verbosity
-            self._met.clear()
+    def _is_news(self, callee: object, above: FrameType) -> bool:
         if current(ENGINE):
             return True
-        is_new, self._met[key] = key not in self._met, is_generated(above)
-        return is_new
+        own = callee.__func__ if type(callee) is MethodType else callee
+        what = id(own.__code__) if type(own) is FunctionType else name_of(own)
+        key = (above.f_code.co_filename, above.f_lineno, what, runtime.settings.verbosity())
+        if key in self._met:
+            self._repeats += 1
+            if self._repeats > _SETTLED and self._root == "malt":
+                self._unwatched = 50 + self._repeats % 50  # varied, so none is always missed
+            return False
+        if len(self._met) >= _MOST:
+            self._met.clear()
+        self._met.add(key)
+        self._repeats = self._unwatched = 0
+        return True
 
 
 def _listening() -> bool:

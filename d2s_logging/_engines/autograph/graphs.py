@@ -22,7 +22,8 @@ class Graph:
         self.mapped: Any = None  # for a dataset's function: a weak reference to the graph
         self.sizes: dict[tuple[Any, ...], None] | None = None  # those that XLA has compiled it for
         self.free: list[int] = []  # the inputs whose shapes can vary
-        self.runs, self.next_check = 0, 1
+        self.runs = 0  # up to the last check
+        self.gap, self.unchecked = 1, 0  # the runs from that to the next, and those still to come
 
     def inside(self, stack: list[Site]) -> list[Site]:
         """An operator's stack, without the lines that were calling when the graph was traced."""

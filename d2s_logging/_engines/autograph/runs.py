@@ -34,6 +34,7 @@ from d2s_logging._model.reasons import Reason
 _RUN: Final = f"{traces.PACKAGE}.atomic_function:InterpolateRuntimeError"
 _FILTER: Final = "tensorflow.python.util.traceback_utils:_process_traceback_frames"
 _SHOWS: Final = "errors in a running graph, XLA's recompiles and stale state"
+_QUICKEST_COMPILE: Final = 0.001  # seconds; XLA takes several times that for one operator
 _MOST_STRINGS, _MOST_SIZES, _COMPARED = 1000, 10_000, 32
 _EAGER: Final = "tensorflow.python.framework.ops:raise_from_not_ok_status"
 _MAPPED: Final = "Error in user-defined function passed to"
@@ -57,49 +58,46 @@ class Runs:
         ]
 
     def _watching(self, original: Callable[..., bool]) -> Callable[..., bool]:
-        """Every run of a graph passes here, and most cost a few look-ups."""
-        trap = Trap(ENGINE, _RUN, _SHOWS)
+        """Every run of a graph passes here, and most cost one look-up."""
+        trap, by_id, clock = Trap(ENGINE, _RUN, _SHOWS), self._graphs.by_id, time.perf_counter
 
         @functools.wraps(original)
         def leave(run: Any, kind: object, error: BaseException | None, stack: Any) -> bool:
+            known = by_id.get(id(run._func._cached_graph))
+            if known and known.unchecked and error is None:
+                known.unchecked -= 1
+                if known.sizes is None or clock() - run.started < _QUICKEST_COMPILE:
+                    return False
             handled = original(run, kind, error, stack)
             try:
-                if error is None:
-                    self._ran(run)
-                else:
-                    self._run_failed(run._func, error, stack.tb_frame.f_locals.get("args", ()))
+                inputs = sys._getframe(1).f_locals["args"]
+                if error is not None:
+                    self._run_failed(run._func, error, inputs)
+                elif (graph := run._func._cached_graph) is not None:
+                    known = known or self._graphs.add(graph, Graph(Site("a loaded signature")))
+                    if not known.unchecked:
+                        self._check(known, graph, inputs)
+                    if known.sizes is not None:
+                        self._note_sizes(known, graph, inputs, run.started)
             except Exception as ours:
                 trap.catch(ours)
             return handled
 
         return leave
 
-    def _ran(self, run: Any) -> None:
-        graph = run._func._cached_graph
-        if (known := self._graphs.by_id.get(id(graph))) is None:
-            if graph is None:
-                return
-            known = self._graphs.add(graph, Graph(Site("a loaded signature")))
-        known.runs += 1
-        if known.runs > 1:
-            for snapshot in known.snapshots:
+    def _check(self, known: Graph, graph: Any, inputs: Any) -> None:
+        """On the first runs, and then ever more rarely. A snapshot counts each run for itself."""
+        for snapshot in known.snapshots if known.runs else ():
+            for _ in range(known.gap):
                 snapshot.reused()
-        if not run._func._bound_context._thread_local_data.is_eager:
-            if (trace := running_trace()) and known not in trace.inner:
-                trace.inner.append(known)
-        elif known.sizes is not None or known.runs >= known.next_check:
-            inputs = sys._getframe(2).f_locals["args"]
-            if known.runs >= known.next_check:
-                known.next_check = known.runs + known.runs // 8
-                self._check_sizes(known, graph, inputs)
-            if known.sizes is not None:
-                self._note_sizes(known, graph, inputs, run.started)
+        known.runs += known.gap
+        known.gap = max(known.runs // 8, 1)
+        known.unchecked = known.gap - 1
+        if known.is_users or graph.name.startswith("signature_wrapper"):
+            self._check_sizes(known, graph, inputs)
 
     def _check_sizes(self, known: Graph, graph: Any, inputs: Any) -> None:
         """A concrete function or a loaded signature takes any shape, whatever it was traced for."""
-        if not (known.is_users or graph.name.startswith("signature_wrapper")):
-            known.next_check = sys.maxsize
-            return
         for number, (spec, given) in enumerate(zip(_arguments(graph), inputs, strict=False)):
             if spec.dtype.is_numeric and not spec.shape.is_compatible_with(given.shape):
                 sizes = str(spec.shape.as_list()), str(given.shape.as_list())
@@ -117,7 +115,9 @@ class Runs:
         if not known.sizes:
             known.free = [n for n, spec in enumerate(_arguments(graph)) if _is_free(spec)]
         shapes = tuple([inputs[number]._shape_tuple() for number in known.free])
-        if shapes in known.sizes or len(known.sizes) >= _MOST_SIZES:
+        if shapes in known.sizes:
+            return
+        if len(known.sizes) >= _MOST_SIZES or not tensorflow.executing_eagerly():
             return
         earlier = list(known.sizes)[-_COMPARED:][::-1]
         known.sizes[shapes] = None
@@ -236,7 +236,7 @@ def _timing(original: Callable[[Any], None]) -> Callable[[Any], None]:
     @functools.wraps(original)
     def enter(run: Any) -> None:
         run.started = time.perf_counter()
-        return original(run)
+        original(run)
 
     return enter
 

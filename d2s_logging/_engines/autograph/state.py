@@ -27,7 +27,6 @@ class Trace(Rewrite):
         super().__init__(site, code)
         self.internal = internal
         self.errors: list[BaseException] = []  # those that traces below this one have reported
-        self.inner: list[Any] = []  # the `Graph`s that it calls
         self.retraced_at: Site | None = None  # the call whose retrace this is, or follows from
         self.search: Any = None  # the `Search` for frozen values, if they are logged
 

@@ -72,10 +72,11 @@ class Traces:
             known.outside = frozenset((at.path, at.line) for at in outside)
             known.mapped = weakref.ref(graph) if graph.name.startswith("Dataset_") else None
             known.sizes = {} if signatures.is_xla(options) else None
-            known.snapshots = [held for inner in trace.inner for held in inner.snapshots]
-            known.snapshots += filter(None, [search and search.finish()])
+            known.snapshots = list(filter(None, [search and search.finish()]))
+            inner = list(filter(None, map(self._graphs.get, graphs.with_callees(graph))))
+            known.snapshots = list({held: None for part in inner for held in part.snapshots})
             if trace.internal:
-                known.site = next((inner.site for inner in trace.inner), known.site)
+                known.site = next((part.site for part in inner if part.is_users), known.site)
                 return
             if wanted(Event.GRAPH):
                 trace.report(Event.GRAPH, fields={Key.OP_COUNT: graphs.count(graph)})

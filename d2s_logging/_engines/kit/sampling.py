@@ -59,6 +59,7 @@ class Sampler:
                 continue
             self._seen.add(key)
             at = SimpleNamespace(f_code=code, f_lineno=step.lineno, f_locals=variables)
+            at.f_globals = function.__globals__
             self._stand_ins.append(at)
             self._watcher.ran(cast(FrameType, at))
             for call in _calls(step):

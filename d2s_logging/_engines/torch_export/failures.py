@@ -15,7 +15,7 @@ from d2s_logging._engines.kit.rules import Rule, diagnose
 from d2s_logging._engines.kit.stacks import sites_of
 from d2s_logging._engines.torch_export.state import Export, made_at
 from d2s_logging._model import hints
-from d2s_logging._model.fields import Fields, Key, Placement
+from d2s_logging._model.fields import Fields, Key, Placement, Stage
 from d2s_logging._model.reasons import Reason
 
 _BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
@@ -53,10 +53,11 @@ _RULES: Final = (
     ),
     Rule(r"Expecting `args` to be a tuple.*Tensor'>", Reason.OTHER, "torch-export-tuple"),
     Rule(_UNKNOWN_TYPE, _CALL),
+    Rule(r"^Guard failed: .*size\(\)|^Expected input at .*shape", _SIZE),
     Rule(r"No ONNX function found|no fake impl registered", _CALL),
     Rule(
         r"must have same reduction dim|size of tensor a|is invalid for input of size|broadcast"
-        r"|[Dd]imension out of range|Sizes of tensors must match|[Ee]xpected .*(dtype|channels)",
+        r"|out of (range|bounds)|Sizes of tensors must match|[Ee]xpected .*(dtype|channels)",
         Reason.INVALID_OPERAND,
     ),
 )
@@ -99,8 +100,7 @@ def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure
         summary = "A size that was declared dynamic is 0 or 1 in the example, so torch fixed it"
     elif re.search(_TRUTH, summary):
         summary = f"A condition needs a tensor's value, which an export doesn't have: {summary}"
-    advice = cause.fields if Key.HINT_REFERENCE in cause.fields else {}
-    hint = hint or _dataclass_hint(error, message) or _suggestion(message) or advice
+    hint = hint or _dataclass_hint(error, message) or _suggestion(message) or cause.advice
     return Failure(error, site, reason, hint | {Key.REASON_TEXT: summary}, stack)
 
 
@@ -108,11 +108,27 @@ def after_tracing(into: Reporter, error: BaseException, stage: str, call: Site) 
     """Explain an error in lowering or saving a program, at the operator that was being handled."""
     *_, root = chain = list(_causes(error))
     stack = next(filter(None, map(made_at, _nodes(chain))), [])
-    summary = safe_str(root).strip().partition("\n")[0]
+    return _placed(into, root, stage, stack, call)
+
+
+def while_running(into: Reporter, error: BaseException, module: Any, call: Site) -> Failure:
+    """Explain an error that a program's module is raising. Each line of its code is one node."""
+    steps = traceback.walk_tb(error.__traceback__)
+    lines = (linecache.getline(frame.f_code.co_filename, line) for frame, line in steps)
+    names = [line.split()[0] for line in lines if " = torch.ops." in line]
+    stack = next((made_at(node) for node in module.graph.nodes if node.name in names), [])
+    return _placed(into, error, Stage.FORWARD, stack, call)
+
+
+def _placed(
+    into: Reporter, error: BaseException, stage: str, stack: list[Site], call: Site
+) -> Failure:
+    summary = safe_str(error).strip().partition("\n")[0]
     reason, _ = diagnose(_RULES, summary)
-    fields = {Key.REASON_TEXT: f"{type(root).__name__}: {summary}", Key.STAGE: stage}
+    fields = {Key.REASON_TEXT: f"{type(error).__name__}: {summary}", Key.STAGE: stage}
     fields[Key.PLACED_AT] = Placement.OPERATOR if stack else Placement.CALL
-    return Failure(root, stack[-1] if stack else into.site.called_from(call), reason, fields, stack)
+    site = stack[-1] if stack else into.site.called_from(call)
+    return Failure(error, site, reason, fields, stack)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

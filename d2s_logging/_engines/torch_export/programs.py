@@ -4,15 +4,17 @@ import contextlib
 import os
 import sys
 import weakref
+from types import ModuleType
 from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.code import Site, code_of, name_of, site_of
+from d2s_logging._core.conversion import current
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.held import attribute_strings
-from d2s_logging._engines.kit.hooks import Hook, Watch, observe
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, after, observe, replace
 from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
 from d2s_logging._engines.kit.sampling import Sampler
 from d2s_logging._engines.torch_export import failures, specs
@@ -25,6 +27,7 @@ from d2s_logging._model.reasons import Reason
 _DYNAMO, _EXPORTED = (1, "dynamo_graph"), (2, "exported_graph")
 _DECOMPOSED: Final = (3, "decomposed_graph")
 _FROZEN_HINTS: Final = {"random": "torch-export-frozen-random"}
+_PROGRAM, _RUNS = "torch.export.exported_program", "errors in a running program"
 _TRACE, _ONNX = "torch.export._trace", "torch.onnx._internal.exporter"
 
 
@@ -41,12 +44,14 @@ class Programs:
         self._known: weakref.WeakKeyDictionary[Any, _Known] = weakref.WeakKeyDictionary()
 
     def hooks(self) -> list[Hook]:
-        lower = "torch.export.exported_program:_decompose_exported_program"
+        lower = f"{_PROGRAM}:_decompose_exported_program"
         hooks = [
             observe(f"{_TRACE}:_export", self._traced, shows="exports"),
             observe(f"{_TRACE}:_export_to_torch_ir", _captured, shows="a strict export's graph"),
             observe("torch.export._draft_export:draft_export", self._tried, shows="draft exports"),
             observe(lower, self._lowered, shows="decomposed graphs"),
+            after(f"{_PROGRAM}:ExportedProgram.module", self._made_module, _RUNS),
+            replace("torch.fx.graph_module:traceback", self._watching_errors, _RUNS),
             observe(f"{_ONNX}._core:export", self._tried, shows="ONNX exports"),
             observe(
                 f"{_ONNX}._onnx_program:ONNXProgram.save", self._onnx_saved, shows="ONNX files"
@@ -114,7 +119,7 @@ class Programs:
         if program is not None and wanted(Event.GRAPH):
             export.report(Event.GRAPH, fields={Key.OP_COUNT: len(specs.operators(program))})
         if program is not None:
-            export.final(lambda: specs.graph_text(program, self._labels(program)), Language.GRAPH)
+            export.final(lambda: specs.program_text(program, self._labels(program)), Language.GRAPH)
             if not _will_be_saved():
                 self._report_exported(export, program, export.call)
         export.finished()
@@ -147,9 +152,28 @@ class Programs:
         else:
             failures.after_tracing(into, error, Stage.SAVE, caller()).report(into)
 
+    def _made_module(self, module: Any, program: Any, *args: object, **kwargs: object) -> None:
+        self._known[module] = self._describe(program)
+
+    def _watching_errors(self, traceback: ModuleType) -> ModuleType:
+        """A graph module walks the traceback of its error, so a call that works costs nothing."""
+
+        def walk_tb(passed: Any) -> Any:
+            with Trap(ENGINE, "torch.fx.graph_module:traceback", _RUNS):
+                given = passed.tb_frame.f_locals
+                if not current() and (known := self._known.get(given["obj"])):
+                    into = Reporter(ENGINE, known.site)
+                    into.hide(strings_in([given["args"], given["kwargs"]], 6))
+                    failures.while_running(into, given["e"], given["obj"], caller()).report(into)
+            return traceback.walk_tb(passed)
+
+        copy = ModuleType(traceback.__name__)
+        vars(copy).update(vars(traceback), walk_tb=walk_tb)
+        return copy
+
     def _report_graph(self, export: Export, program: Any, stage: tuple[int, str]) -> None:
         def text() -> str:
-            return specs.graph_text(program, self._labels(program))
+            return specs.program_text(program, self._labels(program))
 
         export.passes.done(*stage, text)
         export.dumped(text, stage[1])
@@ -180,12 +204,12 @@ class Programs:
 
 
 def _captured(*args: object, **kwargs: object) -> Watch:
-    from d2s_logging._engines.dynamo.stages import _text
+    from d2s_logging._engines.dynamo.graphs import graph_text
 
     graph, error = yield
     if error is None and (export := running()):
-        export.passes.done(*_DYNAMO, lambda: _text(graph))
-        export.dumped(lambda: _text(graph), _DYNAMO[1])
+        export.passes.done(*_DYNAMO, lambda: graph_text(graph))
+        export.dumped(lambda: graph_text(graph), _DYNAMO[1])
 
 
 def _report_retry(export: Export, attempt: failures.Failure) -> None:

@@ -35,12 +35,12 @@ def spec_fields(program: Any, labels: dict[str, str]) -> Fields:
     }
 
 
-def graph_text(program: Any, labels: dict[str, str]) -> str:
+def program_text(program: Any, labels: dict[str, str]) -> str:
     """The program's graph, with neutral names for the inputs that are named after a key."""
-    from d2s_logging._engines.dynamo.stages import _text
+    from d2s_logging._engines.dynamo.graphs import graph_text
 
     names = {node: f"input_{n}" for n, (node, label) in enumerate(labels.items()) if "…" in label}
-    text = _text(program.graph_module)
+    text = graph_text(program.graph_module)
     lines = (line.partition("# File: ") for line in text.split("\n"))
     return (
         "\n".join(

@@ -85,6 +85,22 @@ def test_an_error_while_saving_is_a_failure_at_the_call(torch, records):
     assert line_text(record).startswith("torch.export.save(")
 
 
+def test_an_error_in_a_running_program_is_placed_at_its_operator_or_at_the_call(torch, records):
+    def forward(self, index):
+        return torch.arange(3.0)[index]
+
+    run = torch.export.export(module(torch, forward), (torch.tensor([0, 1]),)).module()
+    with pytest.raises(IndexError):
+        run(torch.tensor([0, 7]))
+    with pytest.raises((AssertionError, RuntimeError)):
+        run(torch.tensor([0, 1, 2]))
+    keys = ("d2s.reason.kind", "d2s.failure.placed_at")
+    assert [(*map(record.get, keys), line_text(record)) for record in findings(records)] == [
+        ("invalid_operand", "operator", "return torch.arange(3.0)[index]"),
+        ("shape_frozen", "call", "run(torch.tensor([0, 1, 2]))"),
+    ]
+
+
 def branches(self, x):
     if x.sum() > 0:  # data_dependent_branch torch-export-branch
         return x + 1
