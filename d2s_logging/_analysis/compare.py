@@ -1,9 +1,10 @@
 """Lines up the probes of two logs, and finds where their tensors first differ."""
 
 import collections
+import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
@@ -12,6 +13,7 @@ from d2s_logging._analysis.reader import LogError
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 
+_COMPILING: Final = (Event.GRAPH, Event.FALLBACK, Event.BREAK)
 _SLACK: Final = 2  # a fingerprint only estimates a distance
 
 
@@ -46,12 +48,19 @@ class Probed:
     l2_norm: float | None
     head: list[float | None] | None
     fingerprint: list[float] | None
+    engine: str | None = None  # whose graph held the probe
 
 
 class Name(NamedTuple):
     rank: int
     label: str
-    occurrence: int  # from 1
+    occurrence: int  # from 1, counting those that sampling left out
+    gradient: bool = False
+
+    @property
+    def title(self) -> str:
+        """The label, which tells a gradient from its tensor."""
+        return f"{self.label} (gradient)" if self.gradient else self.label
 
 
 Side = dict[Name, Probed]
@@ -69,6 +78,7 @@ class Pair:
     relative_distance: float | None = None  # an estimate of |a - b| / |a|, in L2 norms
     rtol: float | None = None
     atol: float | None = None
+    gradient: bool = False
 
 
 @dataclass
@@ -83,21 +93,29 @@ class Comparison:
     notes: list[str]
 
 
+class _Entry(NamedTuple):
+    process: tuple[str, int]
+    time: str
+    sequence: int
+    name: Name  # with the occurrence that its process counted, or 0 in a log from before that
+    probed: Probed
+
+
 def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
     """A file is appended to, so each rank's last run with probes is the one that counts."""
-    runs: dict[tuple[int, str], list[tuple[tuple[int, int], str, Probed]]] = {}
-    unreadable, silent = 0, set()
+    runs: dict[tuple[int, str], list[_Entry]] = {}
+    unreadable, silent, has_compiled = 0, set(), False
     for fields in records:
-        if fields.get(Key.EVENT) == Event.PROBED:
+        if (event := fields.get(Key.EVENT)) == Event.PROBED:
             try:
-                rank, run = int(fields.get(Key.RANK, 0)), str(fields.get(Key.RUN))
-                order = int(fields.get(Key.PID, 0)), int(fields.get(Key.SEQUENCE, 0))
-                entry = order, str(fields[Key.PROBE_LABEL]), probed_of(fields)
-                runs.setdefault((rank, run), []).append(entry)
+                entry = _entry(fields)
+                runs.setdefault((entry.name.rank, str(fields.get(Key.RUN))), []).append(entry)
             except (KeyError, TypeError, ValueError, OverflowError):
                 unreadable += 1
         elif Key.PROBE_LABEL in fields:
             silent.add(str(fields[Key.PROBE_LABEL]))
+        else:
+            has_compiled |= event in _COMPILING
     if unreadable:
         notes.append(f"{log}: Skipped {counted(unreadable, 'probe')} with a bad or missing key.")
     if silent:
@@ -105,15 +123,10 @@ def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
     last = {rank: entries for (rank, _), entries in runs.items()}
     if len(runs) > len(last):
         notes.append(f"{log} holds several runs with probes; this is about the last.")
-    seen: collections.Counter[tuple[int, str]] = collections.Counter()
-    ranks = [
-        [(rank, label, probed) for _, label, probed in sorted(entries, key=lambda entry: entry[0])]
-        for rank, entries in sorted(last.items())
-    ]
-    side = {}
-    for rank, label, probed in filter(None, itertools.chain(*itertools.zip_longest(*ranks))):
-        seen[rank, label] += 1
-        side[Name(rank, label, seen[rank, label])] = probed
+    ranks = [list(_numbered(entries)) for _, entries in sorted(last.items())]
+    side = dict(filter(None, itertools.chain(*itertools.zip_longest(*ranks))))
+    if has_compiled and not any(probed.engine for probed in side.values()):
+        notes.append(f"{log}: Nothing compiled was compared: all its probes ran outside graphs.")
     if not side:
         raise LogError(
             " ".join([f"{log} has no probes. Call probe or probe_layers under `d2s run`.", *notes])
@@ -124,6 +137,38 @@ def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
             "them. Make the log with `--redact secrets`."
         )
     return side
+
+
+def _entry(fields: Fields) -> _Entry:
+    process = str(fields.get(Key.PROCESS)), int(fields.get(Key.PID, 0))
+    place = int(fields.get(Key.RANK, 0)), str(fields[Key.PROBE_LABEL])
+    name = Name(
+        *place, int(fields.get(Key.PROBE_OCCURRENCE, 0)), fields.get(Key.PROBE_GRADIENT) is True
+    )
+    return _Entry(
+        process,
+        str(fields.get(Key.TIMESTAMP)),
+        int(fields.get(Key.SEQUENCE, 0)),
+        name,
+        probed_of(fields),
+    )
+
+
+def _numbered(entries: list[_Entry]) -> Iterator[tuple[Name, Probed]]:
+    """One process after another, in the order that they began; occurrences run on across them."""
+    began: dict[object, str] = {}
+    for entry in entries:
+        began[entry.process] = min(entry.time, began.get(entry.process, entry.time))
+    counted_by: dict[Name, tuple[object, int, int]] = {}  # the process, its offset, and the last
+    for entry in sorted(
+        entries, key=lambda each: (began[each.process], each.process, each.sequence)
+    ):
+        own, key = entry.name.occurrence, entry.name._replace(occurrence=0)
+        process, offset, last = counted_by.get(key, (None, 0, 0))
+        if process != entry.process or own <= 1:
+            offset = last
+        counted_by[key] = entry.process, offset, (occurrence := offset + max(own, 1))
+        yield key._replace(occurrence=occurrence), entry.probed
 
 
 def probed_of(fields: Fields) -> Probed:
@@ -147,6 +192,7 @@ def probed_of(fields: Fields) -> Probed:
         l2_norm=norm,
         head=optional(Key.PROBE_HEAD, lambda head: [x if x is None else _number(x) for x in head]),
         fingerprint=optional(Key.PROBE_FINGERPRINT, lambda sums: list(map(_number, sums))),
+        engine=optional(Key.ENGINE, str),
     )
     _number(math.prod(probed.shape))
     return probed
@@ -165,18 +211,20 @@ def compare(a: Side, b: Side, rtol: float | None, atol: float | None) -> Compari
     if not pairs:
         raise LogError(f"The logs have no probes in common. A has {_stock(a)}; B has {_stock(b)}.")
     differing = [pair for pair in pairs.values() if pair.differs_in]
-    first = differing[0] if differing else None
-    before = itertools.takewhile(lambda pair: pair is not first, pairs.values())
+    unmatched = [*_unsampled(a, b, a, b), *_unsampled(b, a, a, b)]
+    first = min(differing[:1] + unmatched, key=functools.partial(_position, a, b), default=None)
+    end = _position(a, b, first) if first else math.inf
+    before = (pair for index, name in enumerate(a) if index < end and (pair := pairs.get(name)))
     agreed = [pair for pair in before if first is None or pair.rank == first.rank]
     first_nan = {}
     for letter, side in ("a", a), ("b", b):
         name = next((name for name, probed in side.items() if probed.nan_count), None)
         first_nan[letter] = name and pairs.get(name, _unjudged(name, a.get(name), b.get(name)))
-    in_a, in_b = (collections.Counter(name.label for name in side) for side in (a, b))
-    lonely = {name.label for name in a.keys() ^ b.keys()}
+    in_a, in_b = (collections.Counter(name.title for name in side) for side in (a, b))
+    lonely = {name.title for name in a.keys() ^ b.keys()}
     return Comparison(
-        compared=len(pairs),
-        differing=len(differing),
+        compared=len(pairs) + len(unmatched),
+        differing=len(differing) + len(unmatched),
         first_difference=first,
         last_agreement=agreed[-1] if agreed else None,
         first_nan=first_nan,
@@ -193,6 +241,31 @@ def compare(a: Side, b: Side, rtol: float | None, atol: float | None) -> Compari
     )
 
 
+def _unsampled(side: Side, other: Side, a: Side, b: Side) -> Iterator[Pair]:
+    """NaNs and infinities at runs that the other log left out, and so can't have had them first."""
+    counts = collections.Counter(name._replace(occurrence=0) for name in side)
+    last = {name._replace(occurrence=0): name.occurrence for name in other}
+    for figure in "nan_count", "inf_count":
+        had = {name._replace(occurrence=0) for name in other if getattr(other[name], figure)}
+        for name, probed in side.items():
+            key = name._replace(occurrence=0)
+            if getattr(probed, figure) and name not in other and key in last and key not in had:
+                had.add(key)
+                if name.occurrence > counts[key] or name.occurrence < last[key]:  # it is sampled
+                    pair = _unjudged(name, a.get(name), b.get(name))
+                    pair.differs_in = [figure]
+                    yield pair
+
+
+def _position(a: Side, b: Side, pair: Pair) -> float:
+    """Where a pair stands in `a`. One that only `b` has follows what came before it there."""
+    name = Name(pair.rank, pair.label, pair.occurrence, pair.gradient)
+    if name in a:
+        return list(a).index(name)
+    earlier = [each for each in itertools.takewhile(name.__ne__, b) if each in a]
+    return list(a).index(earlier[-1]) + 0.5 if earlier else -1
+
+
 def listed(labels: list[str], most: int = 8) -> str:
     more = f" and {len(labels) - most:,} more" if labels[most:] else ""
     return ", ".join(labels[:most]) + more
@@ -205,7 +278,7 @@ def _stock(side: Side) -> str:
 
 
 def _unjudged(name: Name, a: Probed | None, b: Probed | None) -> Pair:
-    return Pair(name.label, name.occurrence, name.rank, a, b, [])
+    return Pair(name.label, name.occurrence, name.rank, a, b, [], gradient=name.gradient)
 
 
 def pair_of(name: Name, a: Probed, b: Probed, rtol: float | None, atol: float | None) -> Pair:

@@ -37,6 +37,7 @@ class Step:
     given: Values = field(default_factory=dict)  # arguments and state, or gradients from outside
     results: Values = field(default_factory=dict)
     changed: Values = field(default_factory=dict)  # the state that it left otherwise than it was
+    dropped: list[str] = field(default_factory=list)  # the stored gradients that it removed
     drew: list[str] = field(default_factory=list)  # the random generators that it advanced
     reads_clock: bool = False
     is_half: bool = False  # it may compute in half precision, whatever its results' dtype

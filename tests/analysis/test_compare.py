@@ -201,3 +201,79 @@ def test_the_porting_example_points_to_each_planted_mistake():
     assert found == {"norm": ["project", "norm2"], "positions": ["words", "positions"]}
     assert results["positions"]["first_difference"]["differs_in"] == ["head", "fingerprint"]
     assert results["none"]["compared"] == 10
+
+
+def rewritten(path, change):
+    records = [json.loads(line) for line in Path(path).read_text().splitlines()]
+    Path(path).write_text("".join(f"{json.dumps(record)}\n" for record in change(records)))
+
+
+def sample(path, values, every):
+    d2s_logging.configure(sinks=f"jsonl:{path}")
+    for value in values:
+        d2s_logging.probe(value, "x", every=every)
+    d2s_logging.shutdown()
+
+
+def test_logs_that_sample_differently_line_up_by_occurrence():
+    sample("a", range(13), 2)
+    sample("b", [*range(12), -1], 3)
+    result = answer(status=1)
+    assert (result["compared"], result["first_difference"]["occurrence"]) == (3, 13)
+
+
+@pytest.mark.parametrize(("sick", "well"), ["ab", "ba"])
+def test_a_nan_between_samples_is_a_difference(sick, well):
+    sample(sick, [0, 0, 0, np.nan, 0], 100)
+    sample(well, [0] * 5, 100)
+    lines = run(status=1).splitlines()
+    assert lines[2] == "First difference: x (occurrence 4)"
+    assert lines[3].startswith(f"  {sick.upper()} has NaN there.")
+    assert lines[4] == "Last agreement: x"
+
+
+def test_a_log_from_before_occurrences_were_kept_lines_up_with_a_new_one():
+    for path in "ab":
+        sample(path, range(3), 1)
+    key = "d2s.probe.occurrence"
+    rewritten("a", lambda records: [{k: one[k] for k in one if k != key} for one in records])
+    assert answer(status=0)["compared"] == 3
+
+
+def test_processes_with_one_pid_are_told_apart():
+    for path in "ab":
+        sample(path, range(4), 1)
+
+    def restarted(records):
+        for index, record in enumerate(records):
+            record["d2s.process.id"] = "fe"[index // 2] * 16
+            record["d2s.sequence"] = record["d2s.probe.occurrence"] = index % 2 + 1
+        return records
+
+    rewritten("b", restarted)
+    assert answer(status=0)["compared"] == 4
+
+
+@pytest.mark.engine
+def test_gradients_line_up_apart_from_their_tensors():
+    import torch
+
+    for path, scale in ("a", 2), ("b", 3):
+        d2s_logging.configure(sinks=f"jsonl:{path}")
+        x = torch.ones(2, requires_grad=True)
+        (d2s_logging.probe(x, "x", grad=True) * scale).sum().backward()
+        d2s_logging.shutdown()
+    assert "First difference: x (gradient)" in run(status=1)
+    result = answer(status=1)
+    assert [result[key]["gradient"] for key in ("last_agreement", "first_difference")] == [0, 1]
+
+
+@pytest.mark.engine
+def test_it_says_when_no_probe_was_in_a_graph():
+    import torch
+
+    write("a", ("x", 2.0))
+    d2s_logging.configure(verbosity=1, sinks="jsonl:b")
+    d2s_logging.probe(torch.compile(lambda x: x * 2, backend="eager")(torch.tensor(1.0)), "x")
+    d2s_logging.shutdown()
+    assert "b: Nothing compiled was compared" in run(status=0)

@@ -153,6 +153,10 @@ class _Judge:
                 who = "the export" if raised.kind == steps.EXPORT else f"the {raised.side} call"
                 yield _Mismatch(Gap.CLEAR, None, f"only {who} raised {raised.error}")
             return
+        for path in compiled.dropped:
+            kept = eager.changed.get(path, eager.given.get(path))
+            if kept and path not in eager.dropped and not self._ruler.is_noise(kept, 0):
+                yield _Mismatch(Gap.CLEAR, path, "the compiled call drops what had accumulated")
         if eager.results == compiled.results and eager.changed == compiled.changed:
             return
         ruler, is_gradient = self._ruler, eager.kind == steps.GRADIENT

@@ -57,7 +57,8 @@ def echo(lines: Iterable[Line]) -> None:
 def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_json: bool) -> None:
     """Name the first probe whose tensor differs between two logs.
 
-    Probes are lined up by rank, label and occurrence, in the order of LOG_A. The exit status is 1
+    Probes are lined up by rank, label and occurrence, in the order of LOG_A, and so are
+    their gradients. The exit status is 1
     if a pair differs, and 2 if the logs can't be compared.
     """
     if log_a == log_b == "-":
@@ -83,7 +84,7 @@ def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_j
 
 def _lines(result: Comparison, ranked: bool) -> Iterator[Line]:
     def named(pair: Pair) -> str:
-        parts = [f"rank {pair.rank}"] * ranked
+        parts = ["gradient"] * pair.gradient + [f"rank {pair.rank}"] * ranked
         parts += [f"occurrence {pair.occurrence}"] * (pair.occurrence > 1)
         return pair.label + (f" ({', '.join(parts)})" if parts else "")
 
@@ -110,7 +111,12 @@ def _lines(result: Comparison, ranked: bool) -> Iterator[Line]:
 
 def table(pair: Pair, titles: tuple[str, str] = ("A", "B")) -> Iterator[Line]:
     """The figures of both sides, with a mark at those that differ."""
-    sides = [side for side in (pair.a, pair.b) if side]
+    if not (pair.a and pair.b):
+        has, lacks = titles if pair.a else titles[::-1]
+        what = "NaN" if pair.differs_in == ["nan_count"] else "an infinity"
+        yield f"  {has} has {what} there. {lacks} has none, since a first one is always logged.", ""
+        return
+    sides = pair.a, pair.b
     rows: list[tuple[str, ...]] = [("", *titles)]
     if any(side.file for side in sides):
         rows.append(("at", *(place(side.file, side.line) or "-" for side in sides)))

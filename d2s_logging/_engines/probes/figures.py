@@ -21,26 +21,36 @@ _BLOCK: Final = 1 << 14
 def figures(elements: Any, dtype: str | None = None) -> Fields:
     """All but the counts are over the finite elements, since JSON has no NaN.
 
+    They are floats even for integers, since a backend fixes a key's type at first sight.
     A complex element counts as two: its real part, then its imaginary part.
     """
-    array = np.asarray(elements)
-    if not np.can_cast(array.dtype, np.clongdouble):
-        raise Refused(f"its elements are of type {array.dtype.name}", NOT_NUMBERS)
+    array = _numbers(elements)
     flat = array.ravel()
     if flat.dtype.kind == "c":
         flat = flat.view(flat.real.dtype)
     with np.errstate(all="ignore"):  # the program may have asked NumPy to raise
         fields = _measured(flat)
         head = flat[:_HEAD].astype(np.float64)
-    if flat.dtype.kind in "bi" and flat.size:  # a float can't hold every integer
-        exact = {Key.PROBE_MIN: int(flat.min()), Key.PROBE_MAX: int(flat.max())}
-        fields, head = fields | exact, flat[:_HEAD].astype(np.int64)
     return {
         Key.PROBE_SHAPE: list(array.shape),
         Key.PROBE_DTYPE: dtype or array.dtype.name,
         **{key: value for key, value in fields.items() if np.isfinite(value).all()},
         Key.PROBE_HEAD: [value if math.isfinite(value) else None for value in head.tolist()],
     }
+
+
+def non_finite(elements: Any) -> list[str]:
+    """Which of `nan` and `inf` an array has. It costs far less than the figures."""
+    if np.isfinite(array := _numbers(elements)).all():
+        return []
+    return [kind for kind, test in (("nan", np.isnan), ("inf", np.isinf)) if test(array).any()]
+
+
+def _numbers(elements: Any) -> NDArray[Any]:
+    array = np.asarray(elements)
+    if not np.can_cast(array.dtype, np.clongdouble):
+        raise Refused(f"its elements are of type {array.dtype.name}", NOT_NUMBERS)
+    return array
 
 
 def _measured(flat: NDArray[Any]) -> Fields:

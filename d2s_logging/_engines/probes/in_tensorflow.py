@@ -35,7 +35,7 @@ def is_tracing() -> bool:
     return not tf.executing_eagerly()
 
 
-def locate() -> tuple[Site, str]:
+def locate(probe: Probe) -> tuple[Site, str]:
     """TensorFlow's own stack maps converted code back to its source."""
     for frame in reversed(list(tf_stack.extract_stack())):
         if is_user_file(frame.filename):
@@ -43,7 +43,8 @@ def locate() -> tuple[Site, str]:
     return Site(), "autograph"
 
 
-def trace(value: Any, probe: Probe) -> None:
+def trace(value: Any, probe: Probe) -> Any:
+    """Add a probe's operator to the graph, and give it."""
     if control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()):
         raise Refused("XLA can't call Python", _NO_XLA)
     if save_context.in_save_context():
@@ -57,12 +58,20 @@ def trace(value: Any, probe: Probe) -> None:
 
     def run(elements: Any) -> None:
         if record.is_live(probe):
-            with record.guarded(probe):
+            with record.trapped(probe):
                 record.record(probe, Reading(elements, device=device))
 
     # XLA can be handed this graph later. Its error then quotes the name, as does a SavedModel's.
-    name = re.sub(r"\W", "_", f"d2s probe {probe.label} remove it for XLA or saving", flags=re.A)
-    tf.numpy_function(run, [tf.stop_gradient(tensor)], [], stateful=True, name=name)
+    name = re.sub(r"\W", "_", f"d2s probe {probe.keyless} remove it for XLA or saving", flags=re.A)
+    if probe.grad and owns(value):
+        await_gradient(value, probe.of_gradient())
+    return tf.numpy_function(run, [tf.stop_gradient(tensor)], [], stateful=True, name=name)
+
+
+def await_gradient(tensor: Any, probe: Probe) -> None:
+    from d2s_logging._engines.probes import tensorflow_gradients
+
+    tensorflow_gradients.await_gradient(tensor, probe)
 
 
 def _device(tensor: Any) -> str | None:

@@ -1,5 +1,6 @@
 """Probes on torch's tensors, and in its graphs."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, Final
@@ -7,15 +8,22 @@ from typing import Any, Final
 import numpy as np
 import torch
 from torch._C._dynamo import eval_frame
+from torch._higher_order_ops import effects
 
 from d2s_logging._core.code import Site, site_of
 from d2s_logging._engines.kit.places import caller, is_user_file
-from d2s_logging._engines.probes import record
+from d2s_logging._engines.probes import entry, layers, record
+from d2s_logging._engines.probes.ledger import Options, registry
 from d2s_logging._engines.probes.record import Probe, Reading, Refused
 
 _ENGINE: Final = "torch.dynamo"
 _CONTROL_FLOW: Final = ("cond", "while_loop", "scan", "map", "map_impl")
-_SKIP: Final = eval_frame._FrameAction.SKIP
+_ENTRIES: Final = (
+    entry.probe,
+    entry.tap,
+    layers.ForwardHook.__call__,
+    record.GradientHook.__call__,
+)
 
 
 def unwatched(step: Callable[[], None]) -> None:
@@ -30,8 +38,11 @@ def unwatched(step: Callable[[], None]) -> None:
 
 def _skip_entries() -> None:
     """Where Dynamo runs the user's function eagerly, it would compile ours, for each label."""
-    for code in record.entries:
-        eval_frame.set_code_exec_strategy(code, eval_frame._FrameExecStrategy(_SKIP, _SKIP))
+    skip = eval_frame._FrameAction.SKIP
+    for function in _ENTRIES:
+        eval_frame.set_code_exec_strategy(
+            function.__code__, eval_frame._FrameExecStrategy(skip, skip)
+        )
 
 
 def owns(value: object) -> bool:
@@ -50,12 +61,17 @@ def read(tensor: Any) -> Reading:
     return Reading(tensor.numpy(force=True), dtype, device)
 
 
+def await_gradient(tensor: Any, probe: Probe) -> None:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        record.hook_gradient(tensor, probe, record.tap_gradient)
+
+
 def is_tracing() -> bool:
     """Dynamo doesn't come this way: it follows `trace_in_dynamo`."""
     return bool(torch.compiler.is_exporting() or torch.jit.is_tracing())
 
 
-def locate() -> tuple[Site, None]:
+def locate(probe: Probe) -> tuple[Site, None]:
     return caller(), None
 
 
@@ -63,26 +79,30 @@ def trace(value: object, probe: Probe) -> None:
     raise Refused("it is left out of the exported model", record.NOT_SAVED)
 
 
-def trace_in_dynamo(value: Any, label: str, scope: str) -> None:
+def trace_in_dynamo(value: Any, label: str, keyless: str, options: Options) -> None:
     """Dynamo follows this function's bytecode."""
     if isinstance(value, (int, float, complex)):
         value = np.asarray(value)
     if isinstance(value, np.ndarray):
         value = torch.as_tensor(value)
     kind = None if isinstance(value, torch.Tensor) else type(value).__name__
-    plan = _plan(label, scope, kind)
+    plan = _plan(label, keyless, options, kind)
     if plan:
-        getattr(torch.ops.d2s, plan[0])(value.detach(), label, scope, *plan[1:])
+        operator, number, gradient_number = plan
+        getattr(torch.ops.d2s, operator)(value.detach(), keyless, number)
+        if gradient_number:
+            getattr(torch.ops.d2s, f"{operator}_gradient")(value, keyless, gradient_number)
 
 
-def _plan(label: str, scope: str, kind: str | None) -> tuple[str, str, str, int] | None:
-    """The operator and the user's line, if the probe can go in. Dynamo runs this as it traces."""
-    probe = Probe(label, scope, Site(), _ENGINE)
+def _plan(
+    label: str, keyless: str, options: Options, kind: str | None
+) -> tuple[str, int, int] | None:
+    """The operator and the probes' numbers, if they can go in. Dynamo runs this as it traces."""
+    probe = Probe(label, keyless, *options, Site(), _ENGINE)
     try:
         translators = sys.modules["torch._dynamo.symbolic_convert"]
         graph = translators.InstructionTranslator.current_tx().output
-        site = _site(graph.current_tx)
-        probe = probe._replace(site=site)
+        probe = probe._replace(site=_site(graph.current_tx))
         if kind:
             raise Refused(f"its value is of type {kind}", record.NOT_NUMBERS)
         if is_tracing():
@@ -91,8 +111,8 @@ def _plan(label: str, scope: str, kind: str | None) -> tuple[str, str, str, int]
     except Exception as error:
         record.complain(probe, error)
         return None
-    operator = "nested_probe" if nested else "probe"
-    return operator, site.function or "", site.path or "", site.line or 0
+    gradient_number = registry().number(probe.of_gradient()) if probe.grad else 0
+    return "nested_probe" if nested else "probe", registry().number(probe), gradient_number
 
 
 vars(_plan)["_dynamo_marked_constant"] = True  # `assume_constant_result` would import Dynamo
@@ -104,35 +124,48 @@ def _site(frame: Any) -> Site:
     return site_of(frame.f_code, frame.lineno) if frame else caller()
 
 
-def _run(tensor: Any, label: str, scope: str, function: str, path: str, line: int) -> None:
-    probe = Probe(label, scope, Site(function or None, path or None, line or None), _ENGINE)
-    with record.guarded(probe):
+def _run(is_nested: bool, tensor: Any, label: str, number: int) -> None:
+    if (probe := registry().probes.get(number)) is None:  # a graph from another process
+        return
+    with record.trapped(probe):
         # The compiler itself runs an operator whose input is a constant.
-        if record.is_live(probe) and torch._guards.CompileContext.try_get() is None:
+        is_compiling = torch._guards.CompileContext.try_get() is not None
+        # The backward pass runs a branch or a body again.
+        is_again = is_nested and torch._C._current_graph_task_id() != -1 and not probe.is_gradient
+        if record.is_live(probe) and not (is_compiling or is_again):
             _skip_entries()
             record.record(probe, read(tensor))
 
 
-def _run_nested(*arguments: Any) -> None:
-    if torch._C._current_graph_task_id() == -1:  # the backward pass runs a branch or body again
-        _run(*arguments)
+def _hook(operator: Any, tensor: Any, label: str, number: int) -> None:
+    """AOTAutograd traces the hook, and so puts the probe in the backward graph."""
+    if (
+        (probe := registry().probes.get(number))
+        and tensor.requires_grad
+        and torch.is_grad_enabled()
+    ):
+        with record.trapped(probe):
+            record.hook_gradient(tensor, probe, lambda _, x: operator(x.detach(), label, number))
 
 
-def _define(name: str, run: Callable[..., None]) -> Any:
+def _define(name: str, is_nested: bool) -> Any:
     def batched(info: object, dimensions: Any, tensor: Any, *rest: object) -> tuple[None, None]:
         operator(tensor.movedim(dimensions[0], 0), *rest)
         return None, None
 
-    _library.define(f"{name}(Tensor x, str label, str scope, str name, str path, int line) -> ()")
-    _library.impl(name, run, "CompositeExplicitAutograd")
+    for each in name, f"{name}_gradient":
+        _library.define(f"{each}(Tensor x, str label, int number) -> ()")
     operator = getattr(torch.ops.d2s, name).default
+    _library.impl(name, functools.partial(_run, is_nested), "CompositeExplicitAutograd")
     torch.library.register_fake(operator, lambda *arguments: None, lib=_library)
     torch.library.register_vmap(operator, batched, lib=_library)
+    _library.impl(each, functools.partial(_hook, operator), "CompositeImplicitAutograd")
+    torch.fx.has_side_effect(getattr(torch.ops.d2s, each))
     return operator
 
 
 _library: Final = torch.library.Library("d2s", "DEF")
 # An operator with no result and no effect is dead code to AOTAutograd.
-_library._register_effectful_op(_define("probe", _run).name(), torch.library.EffectType.ORDERED)
+effects._register_effectful_op(_define("probe", False), effects._EffectType.ORDERED)
 # An effect can't be differentiated within `cond` or `while_loop`, where this weaker mark is enough.
-torch.fx.has_side_effect(_define("nested_probe", _run_nested))
+torch.fx.has_side_effect(_define("nested_probe", True))

@@ -1,47 +1,30 @@
 """From a probed value to its record, or to the reason that it has none."""
 
-import collections
 import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Iterator
-from types import CodeType
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.code import Site, site_of
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.runtime import emit, runtime
 from d2s_logging._engines.kit.places import caller, frames, is_user_file
+from d2s_logging._engines.probes.ledger import Probe as Probe
+from d2s_logging._engines.probes.ledger import ledger
 from d2s_logging._model.events import ALWAYS, LEVELS, Event
 from d2s_logging._model.fields import Fields, Key
+from d2s_logging._trap import reraise_foreign
 
 NOT_NUMBERS: Final = "Pass a dense tensor or array of numbers first, and then the label."
 NOT_SAVED: Final = "A saved model can't call Python, so probe the model before you save it."
 _UNREADABLE: Final = "Probe a dense tensor that holds data, outside transforms such as vmap."
-_SILENT: Final = (
-    "Call the model inside the block. If it is compiled, make its first call there, "
-    "or use `d2s run --eager`."
-)
 
 # Each of these modules has `owns(value)`, `read(tensor)`, `is_tracing()`, `trace(value, probe)`,
-# `locate()` and `unwatched(step)`.
+# `locate()`, `unwatched(step)`, and for eager code `await_gradient(tensor, probe)`.
 _FRAMEWORKS: Final = {"paddle": ".in_paddle", "torch": ".in_torch", "tensorflow": ".in_tensorflow"}
-
-entries: Final[set[CodeType]] = set()
-"""The code of the functions that a compiled program calls."""
-
-_open_scopes: Final[collections.Counter[str]] = collections.Counter()
-_traced_at: Final[dict[str, Site]] = {}
-_heard: Final[set[str]] = set()
-_told: Final[set[tuple[str, str, str]]] = set()
-
-
-class Probe(NamedTuple):
-    label: str
-    scope: str  # the model of a `probe_layers` block, or empty
-    site: Site
-    engine: str | None = None  # whose graph holds it
 
 
 class Reading(NamedTuple):
@@ -60,32 +43,74 @@ class Refused(Exception):
     """Takes the cause, then the way out."""
 
 
-def tap(value: Any, label: str, scope: str, visit: Visit) -> None:
+class GradientHook:
+    """For a tensor's `register_hook`. One on a leaf lasts, so it fires only once for each probe."""
+
+    __torch_unserializable__ = True  # or else `torch.save` warns
+
+    def __init__(self, receive: Callable[[Any], object], is_once: bool = False) -> None:
+        self.is_due, self._receive, self._is_once = True, receive, is_once
+        self.__name__ = type(self).__name__  # torch's errors ask for it
+
+    def __call__(self, gradient: Any) -> None:
+        if self.is_due and gradient is not None:
+            self.is_due = not self._is_once
+            self._receive(gradient)
+
+
+def tap(value: Any, probe: Probe, visit: Visit) -> None:
     """Record a value now, or add that step to the graph that is being traced."""
     try:
         names = [own for name, own in _FRAMEWORKS.items() if sys.modules.get(name)]
         frameworks = [importlib.import_module(name, __package__) for name in names]
-        step = functools.partial(_take, value, label, scope, visit, frameworks)
+        step = functools.partial(_take, value, probe, visit, frameworks)
         for framework in frameworks:
             step = functools.partial(framework.unwatched, step)
         step()
     except Exception as error:
-        complain(visit.probe or Probe(label, scope, caller()), error)
+        complain(visit.probe or probe._replace(site=caller()), error)
 
 
-def _take(value: Any, label: str, scope: str, visit: Visit, frameworks: list[Any]) -> None:
+def tap_gradient(probe: Probe, gradient: Any) -> None:
+    """Record a gradient, under the line of the probe that asked for it."""
+    if is_live(probe):
+        visit = Visit()
+        visit.probe = probe
+        tap(gradient, probe, visit)
+
+
+def hook_gradient(tensor: Any, probe: Probe, receive: Callable[[Probe, Any], object]) -> None:
+    """Have a Paddle or torch tensor's gradient passed to `receive`."""
+    hook, hooks = (
+        GradientHook(functools.partial(receive, probe), tensor.is_leaf),
+        ledger().leaf_hooks,
+    )
+    if not tensor.is_leaf:
+        tensor.register_hook(hook)
+    elif (key := (id(tensor), probe)) in hooks:
+        hooks[key].is_due = True
+    else:
+        tensor.register_hook(hooks.setdefault(key, hook))
+        weakref.finalize(tensor, hooks.pop, key, None).atexit = False
+
+
+def _take(value: Any, probe: Probe, visit: Visit, frameworks: list[Any]) -> None:
     owners = [framework for framework in frameworks if framework.owns(value)]
     tracer = next((framework for framework in owners or frameworks if framework.is_tracing()), None)
     if visit.probe is None:
-        site, engine = tracer.locate() if tracer else (_eager_site(label), None)
-        visit.probe = Probe(label, scope, site, engine)
+        site, engine = tracer.locate(probe) if tracer else (_eager_site(probe.label), None)
+        visit.probe = probe._replace(site=site, engine=engine)
         if tracer:
-            _traced_at[label] = site
-    with guarded(visit.probe):
+            ledger().traced_at[probe.label] = site
+    with trapped(probe := visit.probe):
         if tracer:
-            tracer.trace(value if owners else _as_array(value), visit.probe)
+            tracer.trace(value if owners else _as_array(value), probe)
+        elif not owners:
+            record(probe, Reading(_as_array(value)))
         else:
-            record(visit.probe, owners[0].read(value) if owners else Reading(_as_array(value)))
+            record(probe, owners[0].read(value))
+            if probe.grad:
+                owners[0].await_gradient(value, probe.of_gradient())
 
 
 def _eager_site(label: str) -> Site:
@@ -95,7 +120,7 @@ def _eager_site(label: str) -> Site:
             if code.co_name.startswith(("#", "$")):
                 from d2s_logging._engines.paddle_sot import lines
 
-                return _traced_at.get(label) or lines.caller()
+                return ledger().traced_at.get(label) or lines.caller()
             return site_of(code, frame.f_lineno)
     return Site()
 
@@ -111,21 +136,29 @@ def _as_array(value: Any) -> Any:
 
 def is_live(probe: Probe) -> bool:
     """A graph keeps its probes after `shutdown()`, and after a `probe_layers` block."""
-    return runtime.active and (not probe.scope or _open_scopes[probe.scope] > 0)
+    return runtime.active and (not probe.scope or ledger().open_scopes[probe.scope] > 0)
 
 
 def record(probe: Probe, reading: Reading) -> None:
-    from d2s_logging._engines.probes.figures import figures
+    """Count a probe's run, and log it if it is sampled, or is its first with NaN or infinity."""
+    from d2s_logging._engines.probes import figures
 
-    fields = _identity(probe) | figures(reading.elements, reading.dtype)
-    if reading.device:
-        fields[Key.PROBE_DEVICE] = reading.device
-    _heard.add(probe.scope)
-    emit(Event.PROBED, fields)
+    book = ledger()
+    book.heard.add(probe.scope)
+    is_due = ((occurrence := book.occurrence(probe)) - 1) % probe.every == 0
+    if probe.every > 1:
+        kinds = figures.non_finite(reading.elements)
+        is_due |= any([book.is_first(probe.label, probe.is_gradient, kind) for kind in kinds])  # noqa: C419
+    if is_due:
+        fields = _identity(probe) | figures.figures(reading.elements, reading.dtype)
+        fields[Key.PROBE_OCCURRENCE] = occurrence
+        if reading.device:
+            fields[Key.PROBE_DEVICE] = reading.device
+        emit(Event.PROBED, fields)
 
 
 @contextlib.contextmanager
-def guarded(probe: Probe) -> Iterator[None]:
+def trapped(probe: Probe) -> Iterator[None]:
     """An exception would end the user's call, even from a graph's callback."""
     try:
         yield
@@ -135,32 +168,22 @@ def guarded(probe: Probe) -> Iterator[None]:
 
 def complain(probe: Probe, error: Exception, subject: str = "probe") -> None:
     """Say once why a probe gives no record. Like its records, this shows at any verbosity."""
+    reraise_foreign(error)
     if isinstance(error, Refused):
         cause, hint = error.args
     else:
         cause, hint = f"{type(error).__name__}: {safe_str(error)}", _UNREADABLE
-    _heard.add(probe.scope)
-    if runtime.active and (told := (runtime.emitter.run, probe.label, hint)) not in _told:
-        _told.add(told)
-        fields = {Key.HOOK: f"{subject} {probe.label}", Key.REASON_TEXT: cause, Key.HINT: hint}
+    ledger().heard.add(probe.scope)
+    if runtime.active and ledger().is_first(runtime.emitter.run, probe.label, hint):
+        fields = {Key.HOOK: f"{subject} {probe.keyless}", Key.REASON_TEXT: cause, Key.HINT: hint}
         emit(Event.DEGRADED, _identity(probe) | fields, verbosity=ALWAYS, level=LEVELS[0])
 
 
-@contextlib.contextmanager
-def open_scope(model: object) -> Iterator[str]:
-    """A model has the same scope each time, so a graph from an earlier block records again."""
-    scope = f"{id(model):x}"
-    _heard.discard(scope)
-    _open_scopes[scope] += 1
-    try:
-        yield scope
-    finally:
-        _open_scopes[scope] -= 1
-    if scope not in _heard:
-        silent = Refused("no probe of a sublayer ran", _SILENT)
-        complain(Probe(type(model).__name__, "", caller()), silent, "the layers of")
-
-
 def _identity(probe: Probe) -> Fields:
-    engine = {Key.ENGINE: probe.engine} if probe.engine else {}
-    return {Key.PROBE_LABEL: probe.label, **probe.site.fields(), **engine}
+    fields = {Key.PROBE_LABEL: probe.label, **probe.site.fields()}
+    optional = {
+        Key.ENGINE: probe.engine,
+        Key.PROBE_GRADIENT: probe.is_gradient,
+        Key.PROBE_KEYLESS: probe.keyless != probe.label and probe.keyless,
+    }
+    return fields | {key: value for key, value in optional.items() if value}

@@ -193,6 +193,7 @@ class Watcher:
         state = self.reach(roots).values
         after = self.measure(state, with_gradients=True)
         step.changed = {path: each for path, each in after.items() if step.given.get(path) != each}
+        step.dropped = [path for path in step.given if path.endswith(".grad") and path not in after]
         outputs = self._differentiable(self.note_results(step, result))
         for path, tensor in outputs.items():
             if not tensor.is_leaf:

@@ -1,11 +1,14 @@
 """`probe` on NumPy arrays, where every figure has a reference."""
 
 import math
+import re
+import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import command, line_text, named
+from support import command, line_text, named, read_log
 
 import d2s_logging
 from d2s_logging import probe, probe_layers
@@ -24,6 +27,7 @@ def test_figures_are_those_of_numpy_over_several_blocks(records):
     assert len(got.pop("fingerprint")) == 8
     assert got == {
         "label": "x",
+        "occurrence": 1,
         "shape": [200, 300],
         "dtype": "float32",
         "device": "cpu",
@@ -60,7 +64,7 @@ def test_no_finite_element_means_no_figures(records, array, nans):
     ("value", "expected"),
     [
         (np.array([True, False]), {"dtype": "bool", "mean": 0.5, "head": [1, 0]}),
-        (np.array([2**62 + 1, -1]), {"max": 2**62 + 1, "head": [2**62 + 1, -1]}),
+        (np.array([2**62 + 1, -1]), {"max": 2.0**62, "head": [2.0**62, -1]}),
         (np.array([2**64 - 1], "uint64"), {"max": 2.0**64}),
         (np.full(100, 60000, "float16"), {"mean": 60000, "l2_norm": 600000}),
         (np.array([3e200, 4e200]), {"l2_norm": pytest.approx(5e200)}),
@@ -75,6 +79,7 @@ def test_each_kind_of_number_gives_a_valid_record(records, value, expected):
     with np.errstate(all="raise"):
         got = figures(records, value)
     assert {key: got[key] for key in expected} == expected
+    assert {type(each) for each in (got["min"], got["max"], *got["head"])} == {float}
 
 
 def test_fingerprints_stay_those_of_schema_1(records):
@@ -103,6 +108,55 @@ def test_repeated_probes_are_all_kept(records):
     for step in range(300):
         probe(step, "step")
     assert [record["d2s.probe.max"] for record in records] == list(range(300))
+
+
+def test_every_samples_and_still_logs_the_first_nan_and_the_first_infinity(records):
+    odd = {5: np.inf, 6: np.inf, 7: np.nan, 8: np.nan}
+    for step in range(1, 23):
+        probe(odd.get(step, 0.0), "sampled", every=10)
+    assert [record["d2s.probe.occurrence"] for record in records] == [1, 5, 7, 11, 21]
+
+
+def test_occurrences_start_again_after_a_shutdown():
+    for _ in range(2):
+        d2s_logging.configure(sinks="jsonl:log")
+        probe(0, "x")
+        d2s_logging.shutdown()
+    assert [record["d2s.probe.occurrence"] for record in read_log("log")] == [1, 1]
+
+
+@pytest.mark.parametrize("every", [0, -1, 2.5, "10", None])
+def test_a_bad_every_is_refused(every):
+    with pytest.raises(ValueError, match="every must be a whole number"):
+        probe(0, "x", every=every)
+
+
+@pytest.mark.parametrize("mode", ["literals", "source"])
+def test_a_strict_sink_gets_a_probes_own_label_and_no_key(mode):
+    d2s_logging.configure(sinks=["jsonl:all", f"jsonl:strict?redact={mode}"])
+    probe({"salary": 1, 7391826: [2, "text"], Hostile(): 3}, "batch[own]")
+    d2s_logging.shutdown()
+    labels = [[one["d2s.probe.label"][10:] for one in read_log(log)] for log in ("all", "strict")]
+    assert labels[0] == ["[salary]", "[7391826]", "[7391826][1]", "[#2]"]
+    assert labels[1] == ["[#0]", "[#1]", "[#1][1]", "[#2]"]
+    assert not re.search("salary|7391826", Path("strict").read_text())
+
+
+def test_what_a_signal_handler_raises_in_a_probe_reaches_the_program(records, monkeypatch):
+    def preempt(number, frame):
+        raise TimeoutError
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGUSR1)
+
+    monkeypatch.setattr("d2s_logging._engines.probes.figures.figures", interrupted)
+    before = signal.signal(signal.SIGUSR1, preempt)
+    try:
+        with pytest.raises(TimeoutError):
+            probe(0, "x")
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert records == []
 
 
 class Hostile:

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 from engines.probes.frameworks import X, only, taken
-from support import line_text, named
+from support import findings, line_text, named
 
 from d2s_logging import probe_layers
 
@@ -26,7 +26,7 @@ def model_of(engine):
             self.body, self.pair = nn.Sequential(nn.Linear(3, 4), nn.Tanh()), Pair()
 
         def forward(self, x):
-            return self.pair(self.body(x))[0]
+            return self.pair(self.body(x))[0] + 1 + 1 + 1 + 1 + 1 + 1  # SOT discards a small graph
 
     return Model()
 
@@ -43,21 +43,53 @@ def test_probe_layers_records_each_sublayer_within_the_block_only(engine, record
         with probe_layers(model):
             result = engine.run(model, X)
         lines = {line_text(one) for one in named(records, "tensor.probed")}
-        assert lines == {"return self.pair(self.body(x))[0]"}
+        assert [line.startswith("return self.pair(self.body(x))") for line in lines] == [True]
         assert taken(records) == LAYERS
     assert engine.run(model, X) == result
     assert taken(records) == []
 
 
+@with_layers
+def test_probe_layers_probes_the_compiled_graph_and_leaves_it_whole(engine, records):
+    model = engine.compile(model_of(engine))
+    with probe_layers(model):
+        engine.run(model, X)
+    assert {one.get("d2s.engine") for one in named(records, "tensor.probed")} == {engine.name}
+    assert (len(named(records, "graph.captured")), findings(records)) == (1, [])
+
+
+@with_layers
+@pytest.mark.parametrize("compiled", [False, True])
+def test_grad_adds_each_outputs_and_each_parameters_gradient(engine, records, compiled):
+    plain = model_of(engine)
+    model = copy.deepcopy(plain)
+    if compiled:
+        plain, model = engine.compile(plain), engine.compile(model)
+    with probe_layers(model, grad=True, every=2):
+        results = [engine.run(model, X) for _ in range(3)]
+    assert results == [engine.run(plain, X) for _ in range(3)]
+    for a, b in zip(plain.parameters(), model.parameters(), strict=True):
+        assert a.grad.numpy().tobytes() == b.grad.numpy().tobytes()
+    engine.run(model, X)
+    rows = taken(records, "gradient", "occurrence", "max")
+    for occurrence in 1, 3:
+        found = {row[0]: row[3] for row in rows if row[1:3] == [True, occurrence]}
+        assert found.keys() == {"pair", "body", "body.1", "body.0", "body.0.weight", "body.0.bias"}
+        assert (found["pair"], found["body"]) == (1, 2)
+    assert len(rows) == 2 * (len(LAYERS) + 6)
+
+
 @only("paddle.ast", "torch.dynamo")
-def test_probe_layers_removes_its_hooks_after_an_error_and_keeps_the_users(engine, records):
+def test_probe_layers_leaves_nothing_after_an_error_and_keeps_the_users_hooks(engine, records):
     model = model_of(engine)
     post = "" if engine.name == "torch.dynamo" else "_post"
     getattr(model.pair, f"register_forward{post}_hook")(own := lambda *arguments: None)
-    with pytest.raises(ZeroDivisionError), probe_layers(model):
+    before = type(model).__call__, set(dir(model.pair))
+    with pytest.raises(ZeroDivisionError), probe_layers(model), probe_layers(model.body):
         raise ZeroDivisionError
     hooks = [getattr(layer, f"_forward{post}_hooks") for layer in (model.body, model.pair)]
     assert [list(each.values()) for each in hooks] == [[], [own]]
+    assert (type(model).__call__, set(dir(model.pair))) == before
 
 
 @only("paddle.ast", "torch.dynamo")
@@ -82,7 +114,7 @@ def test_a_copy_made_within_the_block_has_no_probes(engine, records):
     assert not getattr(best[0], table)
 
 
-@only("torch.dynamo")
+@only("paddle.ast", "torch.dynamo")
 def test_a_model_pickled_within_the_block_does_not_need_this_package(engine, records):
     model = engine.nn.Sequential(engine.nn.Linear(3, 3))
     with probe_layers(model):
