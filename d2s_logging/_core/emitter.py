@@ -21,6 +21,7 @@ from d2s_logging._model.records import Head, Record, fields_of, new_head, new_re
 from d2s_logging._redaction import Mode, Policy, redact_fields, redact_text
 from d2s_logging._trap import is_strict, reraise_foreign
 
+_MESSAGE: Final = Event.MESSAGE  # an enum's lookup is slow
 _ECHO_SWITCHES: Final = {Event.TRANSFORMED: "code_to_stdout"}
 
 
@@ -80,10 +81,11 @@ class Emitter:
             verbosity = VERBOSITY.get(event, ALWAYS)
         if level is None:
             level = LEVELS[verbosity] if event in VERBOSITY else logging.INFO
-        if event is not Event.MESSAGE and not KEYS.issuperset(fields):
+        if event is not _MESSAGE and not KEYS.issuperset(fields):
             fields = _declared(fields)
         try:
-            self.ready()
+            if self.deferred:
+                self.deferred()
             fields = self.prepared(event, sequence := next(self._sequence), fields, hidden)
             record: Record = (head := new_head(level))
             filtered = logger.filters and any(map(_is_real_filter, logger.filters))
@@ -110,7 +112,7 @@ class Emitter:
     ) -> Fields:
         """The fields as a sink may see them: stamped with their origin, and redacted."""
         stamped = {
-            Key.EVENT: event.value,
+            Key.EVENT: event._value_,
             Key.SCHEMA: SCHEMA,
             Key.RUN: self.run,
             Key.PROCESS: self._process,

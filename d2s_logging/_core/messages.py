@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from d2s_logging._compat import handled_error
 from d2s_logging._core.code import Site
@@ -14,6 +14,7 @@ from d2s_logging._model.events import LEVELS, Event
 from d2s_logging._model.fields import Fields, Key
 from d2s_logging._trap import reraise_foreign
 
+_MESSAGE: Final = Event.MESSAGE  # an enum's lookup is slow
 Options = Mapping[str, Any]
 
 
@@ -36,10 +37,8 @@ def error(msg: object, args: tuple[object, ...], site: Site, options: Options) -
 
 def _send(fields: Fields, site: Site, verbosity: int, level: int) -> None:
     runtime.learn_secrets()
-    fields = site.fields() | fields
-    if conversion := current():
-        fields |= conversion.ids
-    emit(Event.MESSAGE, fields, conversion.hidden if conversion else (), verbosity, level)
+    ids, hidden = (conversion.ids, conversion.hidden) if (conversion := current()) else ({}, ())
+    emit(_MESSAGE, {**site.fields(), **fields, **ids}, hidden, verbosity, level)
 
 
 def text_fields(msg: object, args: tuple[object, ...], lead: str = "") -> Fields:
@@ -57,7 +56,7 @@ def _fields(msg: object, args: tuple[object, ...], options: Options, lead: str =
     fields = text_fields(msg, args, lead)
     if not options:
         return fields
-    if isinstance(extra := options.get("extra"), Mapping):
+    if type(extra := options.get("extra")) is dict or isinstance(extra, Mapping):
         fields |= bound_fields(extra)
     raised = options.get("exc_info")
     if isinstance(raised, tuple):

@@ -27,6 +27,7 @@ _HARMLESS: Final = {
     *(Reason.BUILTIN, Reason.BUILTIN_REPLACED, Reason.FRAMEWORK_API, Reason.CONSTRUCTOR),
     *(Reason.GRAPH_TOO_SMALL, Reason.TENSORS_FROZEN),
 }
+_UNCONVERTED: Final = (Event.SKIPPED, Event.FALLBACK)
 _MOST_PASS_NAMES: Final = 100
 _MOST_CAUSES: Final = 20
 _LONGEST_LINE: Final = 2000  # a longer one is left out whole, since a cut could split a secret
@@ -84,9 +85,9 @@ class Reporter:
         `fields`. Its `stack` is the user's lines that were being traced, outermost first, and its
         `cause` is the line that made the graph depend on the thing.
         """
-        if site:
+        if site and runtime.emitter.modules.rules:
             self.involves(site.path)
-        suspect = event in (Event.SKIPPED, Event.FALLBACK) and reason not in _HARMLESS
+        suspect = event in _UNCONVERTED and reason not in _HARMLESS
         on = wanted(event)
         if not (on or suspect):
             return
@@ -98,7 +99,8 @@ class Reporter:
             found[Key.REASON_TEXT] = text
         if on and event in FINDINGS:
             found |= _finding_fields(site, stack, cause)
-        found |= fields or {}
+        if fields:
+            found |= fields
         sequence = self._log(event, found) if on else None
         if suspect:
             self._suspect(found, sequence)
@@ -195,7 +197,7 @@ class Reporter:
                 return None
         if Key.LINE_TEXT in fields:
             runtime.originals.note(fields.get(Key.FILE))
-        if event is not Event.SOURCE and not QUOTING.isdisjoint(fields):
+        if not QUOTING.isdisjoint(fields) and event is not Event.SOURCE:
             self._learn_secrets()
         return emit(event, fields, self.hidden)
 

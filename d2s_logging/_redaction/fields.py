@@ -109,9 +109,8 @@ def _is_clean(fields: Fields, layout: _Layout, policy: Policy, hidden: Collectio
     memory = policy.memory
     return (
         len(data) < _LONGEST_GLANCE
-        and 92 not in data  # a backslash: an escape would change the word after it
         and memory.words.is_harmless(data)
-        and not memory.secrets.may_be_in(data.decode())
+        and not (memory.secrets.any_known and memory.secrets.may_be_in(data.decode()))
     )
 
 
@@ -174,7 +173,8 @@ class _Redaction:
 
     def _name(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self._counted(mask_secrets(value, self.policy, True))
+            value, count = mask_secrets(value, self.policy, True)
+            self.count += count
         return list(map(self._name, value)) if type(value) is list else value
 
     def _text(self, text: str, hide: bool = True, is_graph: bool = False) -> str:

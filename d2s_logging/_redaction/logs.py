@@ -24,7 +24,7 @@ _ROOMY: Final = 1 << 18  # characters; past this, an entry ends at any unindente
 _FULL: Final = 1 << 23  # and past this, at any line
 _MOST_UNJOINED: Final = 1000
 _IDENTITY: Final = (Key.RUN, Key.PROCESS, Key.RANK, Key.PID, Key.SEQUENCE)
-_MESSAGE, _SECRETS = Event.MESSAGE.value, Mode.SECRETS  # an enum's lookup is slow
+_MESSAGE: Final = Event.MESSAGE  # an enum's lookup is slow
 _DECODER: Final = json.JSONDecoder()
 
 
@@ -50,6 +50,8 @@ def redact_log(
         if isinstance(fields, dict) and Key.CHUNK_INDEX not in fields:
             if text.lines:
                 yield _encoded(text.take())
+            if learning and fields.get(Key.EVENT) != _MESSAGE:
+                fields.pop(Key.MESSAGE, None)  # it holds nothing that the other fields don't
             fields = redacted(fields)
             if not learning:
                 yield _dump(fields) + b"\n"
@@ -157,20 +159,20 @@ def _redact(fields: Fields, policy: Policy) -> Fields:
             return {Key.WITHHELD: "mode"}
         redacted: Fields = redact_fields({"": fields}, policy).get("", {Key.WITHHELD: "error"})
         return redacted
-    if fields.get(Key.EVENT) == _MESSAGE:
+    if fields.get(Key.EVENT) == _MESSAGE or Key.MESSAGE not in fields:
         return redact_fields(fields, policy)
-    if policy.mode is _SECRETS:
-        redacted = redact_fields(fields, policy)
-        if redacted[Key.REDACTION_COUNT] == fields.get(Key.REDACTION_COUNT, 0):
-            return redacted
-    rest = fields.copy()  # its message is made from its other fields, so make that again
-    rest.pop(Key.MESSAGE, None)
+    rest = fields.copy()  # the message is made from the other fields, so it is made again
+    del rest[Key.MESSAGE]
     redacted = redact_fields(rest, policy)
     try:
-        redacted[Key.MESSAGE] = summary(redacted)
+        message = summary(redacted)
     except (KeyError, TypeError, ValueError):  # a damaged record
-        redacted[Key.MESSAGE] = BLANK
-    return {key: redacted[key] for key in fields if key in redacted} | redacted
+        message = BLANK
+    whole = fields | redacted
+    whole[Key.MESSAGE] = message
+    if len(whole) > len(redacted) + 1:
+        return {key: whole[key] for key in whole if key in redacted or key == Key.MESSAGE}
+    return whole
 
 
 class _Chunks:

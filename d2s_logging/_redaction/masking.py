@@ -56,14 +56,14 @@ def remember_variables(variables: Mapping[str, str], policy: Policy) -> None:
 
 def mask_secrets(text: str, policy: Policy, is_name: bool = False) -> tuple[str, int]:
     """The text without its own secrets or remembered ones, and how many went."""
+    memory = policy.memory
     if len(text) > _CACHED_SIZE:
         return mask(text, secrets_in(Source(text), policy, is_name))
-    memory = policy.memory
-    if not (policy.patterns or memory.secrets.may_be_in(text) or memory.words.has_clues(text)):
-        return text, 0
     key = (text, is_name, policy.patterns, policy.allowed, memory.secrets.version)
     if (result := memory.results.get(key)) is None:
-        memory.keep(key, result := mask(text, secrets_in(Source(text), policy, is_name)))
+        if policy.patterns or memory.words.clues(text) or memory.secrets.may_be_in(text):
+            result = mask(text, secrets_in(Source(text), policy, is_name))
+        memory.keep(key, result := result or (text, 0))
     return result
 
 

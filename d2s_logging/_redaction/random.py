@@ -15,6 +15,7 @@ _RUN_BYTES: Final = bytes(
 ).ljust(256)
 _PART: Final = re.compile(rf"[^.]{{{_SHORTEST},}}")
 _UNBROKEN: Final = re.compile(r"[A-Za-z0-9]{10}")
+_NUMBERED: Final = re.compile(r"[A-Za-z][a-z]+\d{1,3}")
 _JUMBLED: Final = re.compile(r"\d[A-Za-z]+\d|[a-z][A-Z]+[a-z]\d|\d[a-z][A-Z]")
 _HEX: Final = re.compile(r"(?<![0-9a-f])[0-9a-f]{32,}|(?<![0-9A-F])[0-9A-F]{32,}")
 _UUID: Final = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -33,6 +34,8 @@ _TYPED: Final = re.compile(r"[\w!@#$%^&*(+=)?-]{0,128}", re.A)
 
 def may_be_part(word: str) -> bool:
     """Whether a text with this run of letters and digits in it is worth searching."""
+    if _NUMBERED.fullmatch(word):  # `attention12`
+        word = word.rstrip("0123456789")
     if not word.isalpha():
         return len(word) >= 10 or bool(_JUMBLED.search(word))
     return len(word) >= (16 if word[1:].islower() else 10) and looks_random(word, 10)

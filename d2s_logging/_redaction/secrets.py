@@ -25,7 +25,9 @@ _ZEROS: Final = str.maketrans("123456789", "0" * 9)
 _WORD_BYTES: Final = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) == "@" else 32 for code in range(256)
 ).translate(bytes.maketrans(b"123456789", b"0" * 9))
+# A text that is only a name or a path has no room for a value beside a credential's word.
 _ONE_NAME: Final = re.compile(r"[\w./]*", re.A)
+_NAME_AS_ITEM: Final = re.compile(rb'(?<=[\[,])"[\w./]*"(?=[,\]])')
 _BLOCK: Final = 1 << 15
 _MOST_WORDS: Final = 50_000
 _LONGEST_WORD: Final = 100
@@ -52,7 +54,7 @@ _SIGNS: Final[dict[str, Rule]] = {
     "://": accounts.url_paths,
     ":5432:": accounts.pairs,
 }
-_SIGN: Final = re.compile("|".join(sign for sign in _SIGNS if sign != '"').encode())
+_SIGN: Final = re.compile("|".join(_SIGNS).replace('"', r"\\").encode())  # or any JSON escape
 _CALLEES: Final = frozenset(word.translate(_ZEROS) for word in CALLEE_WORDS)
 _GLUED: Final = tuple(prefix for prefix in PREFIXED if prefix.isalnum())
 # Where two rules mask the same text, the first names its kind.
@@ -68,21 +70,27 @@ class Vocabulary:
         self._harmless: set[bytes] = set()
         self._clues_of = functools.lru_cache(1024)(_clues_of)
 
-    def is_harmless(self, data: bytes) -> bool:
-        """Whether a short text is already known to hold no clue, double quotes aside."""
-        words = data.translate(_WORD_BYTES).split()
-        return self._harmless.issuperset(words) and not _SIGN.search(data)
-
-    def has_clues(self, text: str) -> bool:
-        """Whether `find_secrets` could find anything in a short text."""
-        if '"' not in text and self.is_harmless(text.encode(errors="replace")):
+    def is_harmless(self, values: bytes) -> bool:
+        """Whether no rule could find anything in these values, which are a short JSON array."""
+        if _SIGN.search(values):
             return False
-        return bool(self.clues(text))
+        if self._harmless.issuperset(values.translate(_WORD_BYTES).split()):
+            return True
+        if any(map(callable, self._word_clues(values))):
+            return False
+        return not self._word_clues(_NAME_AS_ITEM.sub(b"", values))
 
     def clues(self, text: str) -> set[Clue]:
         """Which rules are worth running on a text."""
-        data, harmless = text.encode(errors="replace").translate(_WORD_BYTES), self._harmless
-        clues: set[Clue] = {rule for sign, rule in _SIGNS.items() if sign in text}
+        clues = self._word_clues(text.encode(errors="replace"))
+        if clues and _ONE_NAME.fullmatch(text):
+            return {clue for clue in clues if callable(clue)}
+        clues.update(map(_SIGNS.get, filter(text.__contains__, _SIGNS)))
+        return clues
+
+    def _word_clues(self, data: bytes) -> set[Clue]:
+        data, harmless = data.translate(_WORD_BYTES), self._harmless
+        clues: set[Clue] = set()
         at = 0
         while at < len(data):
             end = data.find(b" ", at + _BLOCK) + 1 or len(data)
@@ -98,8 +106,6 @@ class Vocabulary:
                 clues.update(found)
                 if short and not found:
                     harmless.add(word)
-        if clues and _ONE_NAME.fullmatch(text):  # it has no room for a value beside the name
-            return {clue for clue in clues if callable(clue)}
         return clues
 
 

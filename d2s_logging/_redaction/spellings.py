@@ -61,7 +61,7 @@ class Spellings:
 
     def clear(self) -> None:
         # The first is searched. The second has only the newer ones, and replaces it when full.
-        self._tables = (Table(), Table())
+        self._tables, self.any_known = (Table(), Table()), False
         self.version = next(self._versions)
         """Changes whenever the contents do."""
 
@@ -71,6 +71,7 @@ class Spellings:
             for spelling in spellings_of(value):
                 known, newer = self._tables
                 if spelling and spelling not in newer.kinds:
+                    self.any_known = True
                     known.add(spelling, kind)
                     newer.add(spelling, kind)
                     if len(newer.kinds) >= _GENERATION:

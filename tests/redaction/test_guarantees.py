@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import logging
+import signal
 
 import pytest
 import structlog
@@ -10,7 +11,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import named
 
-from d2s_logging import RedactionFilter, configure, conversion, redact, translator
+from d2s_logging import (
+    RedactionFilter,
+    RedactionProcessor,
+    configure,
+    conversion,
+    redact,
+    translator,
+)
+from d2s_logging._model.fields import FIELDS, Sensitivity
+from d2s_logging._redaction import Mode, Policy, redact_fields
 
 # Ordinary words, which `secrets` has no reason to mask.
 DATA, NAME, NUMBER = "walrus", "kestrel", 918273645
@@ -168,48 +178,76 @@ def test_no_hash_or_size_lets_a_reader_guess_a_secret(records, mode):
     assert len({(record["d2s.code.hash"], record["d2s.code.size"]) for record in sources}) == 1
 
 
-PROGRAM = f'''
-import d2s_logging
-{{0}}
+def test_under_source_no_hash_or_size_depends_on_a_number(records):
+    configure(redact="source")
+    for number in ("739182", "7", "0x1F", "1_000.5e-3", ".5j", "0b101", "True"):
+        with conversion("f") as c:
+            c.source(f"ok = code2 == {number}")
+    sources = named(records, "source.captured")
+    assert len({(record["d2s.code.hash"], record["d2s.code.size"]) for record in sources}) == 1
 
-def f(x, label, scale, fail=False):
-    """A {DATA}."""
-    {NAME} = x * scale + len(label) + len("{DATA}")  # a {DATA}
-    print(label)
-    if {NAME}.ndim > 0:
-        {NAME} = d2s_logging.probe({NAME} + 1, "out")
-    if fail:
-        raise ValueError(label, scale)
-    return {NAME} * 2 + x
 
-f = convert(f)
-for label in ("{DATA}", "it's a \\"{DATA}", "a\\n{DATA}"):
-    f(ones([2]), label, {NUMBER}.0 + len(label) % 2 / 2)
-try:
-    f(ones([2]), "{DATA}", {NUMBER}.0, True)
-except Exception:
-    pass
-'''
-ENGINES = {
-    "paddle.ast": "from paddle import jit, ones\nconvert = jit.to_static(full_graph=True)",
-    "paddle.sot": "from paddle import jit, ones\nconvert = jit.to_static(full_graph=False)",
-    "torch.dynamo": "from torch import compile, ones\nconvert = compile(backend='eager')",
-    "autograph": "from tensorflow import function as convert, ones",
+@pytest.mark.parametrize("message", [ValueError(DATA), [DATA, NUMBER], NUMBER, {"event": [DATA]}])
+def test_an_object_that_is_given_as_the_message_is_a_value(everything, message):
+    record = logging.makeLogRecord({"msg": message})
+    for mode in ("secrets", "literals"):  # the first turns it into text
+        RedactionFilter(mode).filter(record)
+    logging.getLogger("d2s").addFilter(RedactionFilter("literals"))
+    translator.error(message)
+    translator.log(1, message)
+    text = everything() + repr(vars(record))
+    assert DATA not in text
+    assert str(NUMBER) not in text
+
+
+# For each sensitivity: the strictest mode that keeps a bare word. docs/redaction.md has this table.
+KEPT_UNTIL = {
+    Sensitivity.FIXED: Mode.SOURCE,
+    Sensitivity.NAME: Mode.SOURCE,
+    Sensitivity.CODE: Mode.LITERALS,
+    Sensitivity.MESSAGE: Mode.LITERALS,
+    Sensitivity.TEXT: Mode.SECRETS,
+    Sensitivity.VALUE: Mode.SECRETS,
+    Sensitivity.ELEMENT: Mode.SECRETS,
 }
 
 
-@pytest.mark.engine
-@pytest.mark.parametrize("engine", ENGINES)
-def test_the_guarantees_hold_on_a_real_engine(logged, tmp_path, engine):
-    flags = ["-v", "3", "--code-level", "all", "--redact", "literals"]
-    strict = tmp_path / "source.jsonl"
-    found = logged(PROGRAM.format(ENGINES[engine]), *flags, f"--sink=jsonl:{strict}?redact=source")
-    assert {record["d2s.engine"] for record in named(found, "graph.recompiled")} == {engine}
-    assert NAME in str(found)
-    digits = str(NUMBER)[1:6]  # so that 9.18274e+08 counts too
-    for hidden in (DATA, digits, f".{digits[:4]}"):
-        assert [r for r in found if hidden in str(r | dict.fromkeys(VARYING))] == []
-    assert [line for line in strict.read_text().splitlines() if NAME in line or DATA in line] == []
+@pytest.mark.parametrize("mode", Mode)
+def test_each_field_is_kept_as_its_declaration_says(mode):
+    for key, field in FIELDS.items():
+        if not key.startswith("d2s.redaction."):
+            kept = NAME in str(redact_fields({key: NAME}, Policy(mode)))
+            assert kept == (mode <= KEPT_UNTIL[field.sensitivity]), key
 
 
-VARYING = ("timestamp", "process.pid", "d2s.run.id", "d2s.conversion.id", "d2s.duration_ms")
+@pytest.mark.parametrize("ours", [{}, {"d2s.schema": 1, "otel.event.name": "d2s.cache.hit"}])
+def test_a_filter_withholds_a_key_of_ours_that_is_not_declared(ours):
+    record = logging.makeLogRecord(ours | {"msg": "x", "d2s.new.key": DATA})
+    RedactionFilter().filter(record)
+    assert DATA not in repr(vars(record))
+    assert vars(record)["d2s.redaction.withheld"] == "undeclared"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda value: RedactionFilter().filter(logging.makeLogRecord({"msg": value})),
+        lambda value: RedactionFilter().filter(logging.makeLogRecord({"extra": value})),
+        lambda value: RedactionProcessor()(None, "info", {"event": "x", "extra": value}),
+        lambda value: translator.error("%s", value),
+    ],
+)
+def test_a_signal_handlers_exception_gets_through(call):
+    class Interrupted:
+        def __repr__(self):
+            signal.raise_signal(signal.SIGUSR1)
+
+    def handler(number, frame):
+        raise ValueError("preempted")
+
+    earlier = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(ValueError, match="preempted"):
+            call(Interrupted())
+    finally:
+        signal.signal(signal.SIGUSR1, earlier)

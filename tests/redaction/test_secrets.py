@@ -36,7 +36,7 @@ def test_every_kind_in_every_form_is_masked_and_the_code_keeps_its_shape(benchma
         assert redact(masked) == masked
 
 
-@pytest.mark.parametrize("name", ["wider", "fresh"])
+@pytest.mark.parametrize("name", ["wider", "fresh", "ml"])
 def test_other_providers_names_and_forms_are_masked(benchmark_set, name):
     leaked, cases = benchmark_set("cases").leaked, list(benchmark_set(name).cases(11))
     missed = [case.text for case in cases if leaked(case, redact(case.text))]
@@ -162,6 +162,19 @@ def test_a_name_in_code_stays_though_a_secret_is_spelt_the_same():
         "# the password is hashed with pbkdf2_sha256",
         "tensor([(6.123233995736766e-17+1j)])",
         "/home/admin/model2024/best.pdparams",
+        'names = ["GPTNeoXForTokenClassification", "GPTNeoXLayer", "GPTNeoXMLP"]',
+        '"XLMRobertaForTokenClassification",\n"XLMRobertaLMHead",',
+        "ok = key == 'FP16_DenseTensor'",
+        'model = hub.load("pytorch/vision", "resnet152")',
+        'model = create_model("timm", "efficientnet-b0-224")',
+        'data = load("glue,mnli2018", "train:validation2017")',
+        "python train.py -a resnet101 -p 100 -s imagenet1000 -t 2024-01-02",
+        "docker run -u 1000:1000 -p 8080:8080 image",
+        f"https://github.com/org/repo/commit/{draw(40, '0123456789abcdef')}",
+        f"https://files.test/{draw(32, '0123456789abcdef')}/weights.pt",
+        "  tokenizer_type .................. GPT2BPETokenizer",
+        "  wandb_api_key ................... None",
+        "Cookie: lang=en; theme=dark",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
