@@ -106,11 +106,17 @@ def options(source: Source) -> Iterator[Span]:
             found = flag in ("-u", "-U", "-a") or flag.startswith("--")
         elif flag in ("-p", "-P", "-w", "-k", "-s", "-t"):
             line = source.lead(match.start()) + source.text[match.end() :][:100].partition("\n")[0]
-            found = bool(flag != "-t" and _USER_OPTION.search(line)) or is_surely_made_up(value)
+            found = (flag != "-t" and _names_account(line)) or is_surely_made_up(value)
         else:
             found = False
         if found:
             yield *match.span("value"), "password"
+
+
+def _names_account(command: str) -> bool:
+    """A training script's short options mean other things, as does Python's own `-u`."""
+    _, script, rest = command.rpartition(".py ")
+    return " -u " in f" {rest}" if script else bool(_USER_OPTION.search(command))
 
 
 def url_paths(source: Source) -> Iterator[Span]:

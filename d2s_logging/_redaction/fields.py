@@ -56,7 +56,7 @@ def _layout(every: tuple[str, ...]) -> _Layout:
     keys = tuple(key for key in every if key not in _PLAIN)
     bound = [key for key in keys if key not in KEYS]
     strictest = _SOURCE if _NAMES.issuperset(keys) else _SECRETS
-    if Key.HINT_REFERENCE in every or Key.CHANGE_SUBJECT in every:
+    if not {Key.HINT_REFERENCE, Key.CHANGE_SUBJECT, Key.PROBE_KEYLESS}.isdisjoint(every):
         strictest = _SECRETS
     if Key.CODE in keys or not _CHANGES.isdisjoint(keys):
         strictest = _OFF
@@ -154,6 +154,9 @@ class _Redaction:
         if key in _NAMES and not (key == Key.HINT and Key.HINT_REFERENCE in self.fields):
             if key == Key.CHANGE_SUBJECT and self.mode >= _LITERALS:  # as older logs have it
                 value = self._counted(_SUBSCRIPT.subn("[...]", value))
+            elif key == Key.PROBE_LABEL and self.mode >= _LITERALS:
+                keyless = self.fields.get(Key.PROBE_KEYLESS, value)
+                value = self._counted((keyless, keyless != value))
             return self._name(value)
         if key in _CHANGES and self.fields.get(Key.CHANGE_ASPECT, Aspect.VALUE) != Aspect.VALUE:
             return self._name(value)

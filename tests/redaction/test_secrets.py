@@ -168,7 +168,7 @@ def test_a_name_in_code_stays_though_a_secret_is_spelt_the_same():
         'model = hub.load("pytorch/vision", "resnet152")',
         'model = create_model("timm", "efficientnet-b0-224")',
         'data = load("glue,mnli2018", "train:validation2017")',
-        "python train.py -a resnet101 -p 100 -s imagenet1000 -t 2024-01-02",
+        "python -u train.py -a resnet101 -p 100 -s imagenet1000 -t 2024-01-02",
         "docker run -u 1000:1000 -p 8080:8080 image",
         f"https://github.com/org/repo/commit/{draw(40, '0123456789abcdef')}",
         f"https://files.test/{draw(32, '0123456789abcdef')}/weights.pt",
