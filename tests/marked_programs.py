@@ -29,18 +29,19 @@ KEY_ROUTES = {
     "globalkey": ("x", "HELD", "HELD = {v: x}; f(x)"),
     "attributekey": ("x, box", "box.held", "f(x, Box({v: x}))"),
 }
+NUMBERED = ("positional", "item", "attribute", "global", "dictkey", "globalkey", "attributekey")
 NAMES = [*ROUTES, *KEY_ROUTES, "probed", "element", "effect", "state", "exported"]
 NAMES += ["message", "bound", "fatal"]
 
 ENGINES = {
     "paddle.ast": """
-        import paddle as lib
-        compiled, tensor = lib.jit.to_static(full_graph=True), lib.to_tensor
+        import functools, paddle as lib
+        compiled, tensor = functools.partial(lib.jit.to_static, full_graph=True), lib.to_tensor
     """,
     "paddle.sot": """
-        import os, paddle as lib
+        import functools, os, paddle as lib
         os.environ["MIN_GRAPH_SIZE"] = "0"
-        compiled, tensor = lib.jit.to_static(full_graph=False), lib.to_tensor
+        compiled, tensor = functools.partial(lib.jit.to_static, full_graph=False), lib.to_tensor
     """,
     "torch.dynamo": """
         import torch as lib
@@ -78,6 +79,17 @@ HELD, cell = None, [None]
 class Box:
     held: object
 
+# Paddle files a trace's parameters under its program's id, and leaves them there if it fails. A
+# later program at that address would get them, and crash. An error keeps its program alive.
+errors = []
+
+@contextlib.contextmanager
+def errors_kept():
+    try:
+        yield
+    except Exception as error:
+        errors.append(error)
+
 def word(route, turn=0):
     return "ze" + "bu" + route + "x" * turn
 
@@ -111,7 +123,7 @@ for mark in {marks}:
     f = make_{route}(mark(0))
     for turn, size in enumerate([3, 3, 4]):
         v, x = mark(min(turn, 1)), lib.ones([size])
-        with contextlib.suppress(Exception):
+        with errors_kept():
             {call}
 """
 USE = "kestrel = x * (len(value) if isinstance(value, str) else value)"
@@ -138,18 +150,18 @@ def through_effect(x, v):
 
 secret, seen = tensor([float(number({element}))] * 3), []
 state, names, rates = Box(number({state})), [word("state")], {{word("state"): number({state})}}
-with contextlib.suppress(Exception):
+with errors_kept():
     compiled(through_probe)(secret, {{word("probed"): secret}})
-with contextlib.suppress(Exception):
+with errors_kept():
     compiled(through_probe)(secret, {{number({probed}): secret}})
-with contextlib.suppress(Exception):
+with errors_kept():
     compiled(through_element)(secret)
 f = compiled(through_effect)
 for turn in range(300):
     if turn == 2:
         state.held = rates[word("state")] = number({state}, 1)
         names[0] = word("state", 1)
-    with contextlib.suppress(Exception):
+    with errors_kept():
         f(secret, word("effect"))
     if turn == 3 and lib.__name__ == "torch":
         break
@@ -166,7 +178,7 @@ if lib.__name__ == "paddle":
 
     compiled(net := Net())(lib.ones([2, 3]), {{word("exported"): secret}}).backward()
     specs = [lib.static.InputSpec([None, 3]), {{word("exported"): lib.static.InputSpec([3])}}]
-    with contextlib.suppress(Exception):
+    with errors_kept():
         lib.jit.save(net, path, specs)
 elif lib.__name__ == "tensorflow":
     saved = lib.Module()
@@ -195,7 +207,7 @@ def program(engine, numbers=True):
     parts = [textwrap.dedent(ENGINES[engine]), START, "QUIET = open('printed.txt', 'w')"]
     for route, (parameters, read, call) in (ROUTES | KEY_ROUTES).items():
         marks = f"lambda turn: word({route!r}, turn)"
-        if numbers:
+        if numbers and route in NUMBERED:
             marks += f", lambda turn: number({NAMES.index(route)}, turn)"
         note = "zebuliteral" if route == "literal" else "A note."
         parts.append(

@@ -1,5 +1,6 @@
 """No marked value reaches any sink or page, on any engine, by any route."""
 
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,7 @@ def test_under_literals_no_mark_reaches_a_sink_or_a_page(engine, receiver):
     done = run(program(engine), "literals", *sinks, "stdout", **receiver.variables)
     records = read_log("literals.out")
     assert engine in {record.get("d2s.engine") for record in named(records, "conversion.failed")}
+    assert [record["d2s.message.template"] for record in records[-2:]] == ["got %s", "%s"]
     assert "kestrel" in str(records) or engine == "torch.export"
     files = {path.name: path.read_text(encoding="utf-8") for path in Path().glob("*.out")}
     assert len(files) == 4 and all(files.values()) and receiver.logs and receiver.spans
@@ -72,3 +74,55 @@ def test_a_stricter_sink_and_scrub_hold_too_and_secrets_masks_the_strings_passed
             ("scrub", d2s("scrub", "secrets.log", "--redact", "literals")),
         ]
     )
+
+
+RANKER = """
+    def score(x):
+        kestrel = x * 739101
+        if x.shape[0] == 4:
+            raise ValueError("zeburanker")
+        return kestrel
+
+    def plain(x):
+        return x + 739102
+"""
+CALLERS = """
+import contextlib, d2s_logging
+from corp import ranker
+
+def between(x):
+    return ranker.score(x) + 1
+
+def first(x):
+    return between(x) + 1
+
+def second(x):
+    return between(x) + 2
+
+def unconverted(x):
+    return sum(map(ranker.plain, [x]), x)
+
+def unrelated(x):
+    return x * 4242
+
+for function in first, second, unconverted, unrelated:
+    f = compiled(function)
+    for size in 2, 3, 4:
+        with contextlib.suppress(Exception):
+            f(lib.ones([size]))
+"""
+
+
+@pytest.mark.parametrize("verbosity", ["-1", "3"])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_strict_module_covers_what_its_code_went_into_and_no_more(engine, verbosity):
+    Path("corp").mkdir()
+    save(RANKER, "corp/ranker.py")
+    flags = ["-v", verbosity, "--code-level", "all", "--sink", "jsonl:run.jsonl"]
+    script = save(textwrap.dedent(ENGINES[engine]) + CALLERS)
+    forked(*flags, script, D2S_REDACT_MODULES="corp.ranker=source")
+    log = Path("run.jsonl").read_text(encoding="utf-8")
+    assert_no_marks([("the log", log)])
+    assert "kestrel" not in log
+    assert "4242" in log or engine == "torch.export"  # where all four are one `forward`
+    assert verbosity == "-1" or "return ranker.score(x) + 1" in log

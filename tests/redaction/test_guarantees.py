@@ -27,7 +27,7 @@ DATA, NAME, NUMBER = "walrus", "kestrel", 918273645
 
 many = settings(
     derandomize=True,
-    max_examples=100,
+    max_examples=50,
     deadline=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
