@@ -42,6 +42,7 @@ def run(request):
     main.__file__, main.__builtins__ = path, builtins
     launch = json.loads(os.environ["_D2S_RUN"]) | {"pid": os.getpid()}
     os.environ["_D2S_RUN"] = json.dumps(launch)
+    runtime.process.forked = False  # it stands for a program, not for a program's child
     importlib.import_module("d2s_logging._app.auto")
     with open(path, "rb") as file:
         exec(compile(file.read(), path, "exec"), vars(main))
@@ -56,6 +57,13 @@ server, answers = sys.modules["__main__"], os.fdopen(os.dup(1), "w", buffering=1
 os.dup2(2, 1)
 for name in sys.argv[1:]:
     importlib.import_module(name)
+import multiprocessing, wrapt
+from d2s_logging._core.runtime import runtime
+if torch := sys.modules.get("torch"):  # a first compile builds tables; it starts no thread
+    torch.compile(lambda x: x.sin(), backend="aot_eager")(torch.ones(2, requires_grad=True))
+    torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
+    torch.compiler.reset()
+    torch._dynamo.utils.counters.clear()
 gc.freeze()
 for line in sys.stdin:
     if not (child := os.fork()):
