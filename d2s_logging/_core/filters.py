@@ -19,7 +19,9 @@ from d2s_logging._trap import reraise_foreign, suppress
 _STRUCTLOG: Final = frozenset(["_logger", "_name", "_record", "_from_structlog"])
 _TYPE_ALONE: Final = re.compile(rf"\w+: {re.escape(BLANK)}")
 _SCALARS: Final = (str, int, float, bool, type(None))
-_STRUCTLOG_DEPTH: Final = 8  # frames between a call and its processors
+# Where structlog's default logger fills in the arguments, and how far above a processor that can be.
+_FILLING: Final = ("structlog._native", "structlog._log_levels")
+_STRUCTLOG_DEPTH: Final = 20
 
 
 class _Redacting:
@@ -128,10 +130,10 @@ def _template_of(record: object) -> str | None:
         return getattr(record, Key.MESSAGE_TEMPLATE, record.msg if "%" in record.msg else None)
     frame: FrameType | None = sys._getframe()
     for _ in range(_STRUCTLOG_DEPTH):
-        if frame and frame.f_globals.get("__name__") == "structlog._native":
+        if frame and frame.f_globals.get("__name__") in _FILLING:
             event, args = frame.f_locals.get("event"), frame.f_locals.get("args")
-            if type(event) is str and type(args) is tuple and args:
-                return event
+            if type(event) is str and type(args) is tuple:
+                return event if args else None
         frame = frame and frame.f_back
     return None
 

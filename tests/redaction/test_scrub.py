@@ -13,6 +13,7 @@ from d2s_logging import configure, conversion, shutdown, translator
 from d2s_logging._app.cli.scrub import scrub
 
 SECRET = password()
+APART = {"mix_stderr": False} if hasattr(CliRunner(), "mix_stderr") else {}  # before click 8.2
 MASK = "[REDACTED-password]"
 HEADER = "Mon Jan 05 10:00:00 Dynamic-to-Static INFO: (Level 1)"
 TEXT = f"""{HEADER} Source code:
@@ -27,7 +28,7 @@ __return_value_0 = '{SECRET}'
 
 def scrubbed(data, *flags):
     Path("given.log").write_bytes(data if isinstance(data, bytes) else data.encode())
-    result = CliRunner().invoke(scrub, ["given.log", *flags], catch_exceptions=False)
+    result = CliRunner(**APART).invoke(scrub, ["given.log", *flags], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
     return result.stdout_bytes
 
@@ -145,7 +146,7 @@ def test_a_log_gives_the_same_records_in_any_envelope(wrap, mode):
 def test_a_folder_is_read():
     Path("logs").mkdir()
     Path("logs/run.jsonl").write_bytes(raw := our_log())
-    assert CliRunner().invoke(scrub, ["logs"]).stdout_bytes == scrubbed(raw)
+    assert CliRunner(**APART).invoke(scrub, ["logs"]).stdout_bytes == scrubbed(raw)
 
 
 def test_the_chunks_of_two_processes_with_one_pid_are_kept_apart():
@@ -192,7 +193,7 @@ def test_another_programs_json_stays_valid():
 def test_bad_input_is_named_and_nothing_is_printed(words, variables, told):
     Path("log.xz").write_bytes(lzma.compress(TEXT.encode()))
     Path("utf16.log").write_text(TEXT, encoding="utf-16")
-    result = CliRunner().invoke(scrub, words, env=variables)
+    result = CliRunner(**APART).invoke(scrub, words, env=variables)
     assert (result.exit_code, result.stdout) == (2, "")
     assert told in result.stderr
 
