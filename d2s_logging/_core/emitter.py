@@ -21,7 +21,7 @@ from d2s_logging._model.records import Head, Record, fields_of, new_head, new_re
 from d2s_logging._redaction import Mode, Policy, redact_fields, redact_text
 from d2s_logging._trap import is_strict, reraise_foreign
 
-_MESSAGE: Final = Event.MESSAGE  # an enum's lookup is slow
+_MESSAGE, _RUN_FINISHED = Event.MESSAGE, Event.RUN_FINISHED  # an enum's lookup is slow
 _ECHO_SWITCHES: Final = {Event.TRANSFORMED: "code_to_stdout"}
 
 
@@ -32,6 +32,7 @@ class Emitter:
         self._settings, self._losses = settings, losses
         self._policy, self.modules, self.run = Policy(), StrictModules(), ""
         self._warned_of_class = False
+        self.last_hidden: Collection[str] = ()  # of the latest call, whose error may end the run
         self.routes: tuple[Route, ...] = ()
         self.echo: Route | None = None  # for `also_to_stdout`
         self.alarm: Route | None = None  # stderr: a loss is told there even if no route leads to it
@@ -52,6 +53,7 @@ class Emitter:
     def forget(self) -> None:
         """Drop the remembered secrets, and what is known of where modules' code went."""
         self._policy.memory.clear()
+        self.last_hidden = ()
         self.modules, self._warned_of_class = StrictModules(self.modules.rules), False
 
     def begin_process(self) -> None:
@@ -83,6 +85,8 @@ class Emitter:
             level = LEVELS[verbosity] if event in VERBOSITY else logging.INFO
         if event is not _MESSAGE and not KEYS.issuperset(fields):
             fields = _declared(fields)
+        if event is _RUN_FINISHED:
+            hidden = self.last_hidden
         try:
             if self.deferred:
                 self.deferred()

@@ -7,7 +7,7 @@ from collections.abc import Collection, MutableMapping
 from types import FrameType
 from typing import Any, Final
 
-from d2s_logging._compat import handled_error
+from d2s_logging._core.messages import error_of, text_fields
 from d2s_logging._core.runtime import runtime
 from d2s_logging._model import records
 from d2s_logging._model.events import Event
@@ -19,7 +19,7 @@ from d2s_logging._trap import reraise_foreign, suppress
 _STRUCTLOG: Final = frozenset(["_logger", "_name", "_record", "_from_structlog"])
 _TYPE_ALONE: Final = re.compile(rf"\w+: {re.escape(BLANK)}")
 _SCALARS: Final = (str, int, float, bool, type(None))
-# Where structlog's default logger fills in the arguments, and how far above a processor that can be.
+# Where structlog's default logger fills in arguments, and how far above a processor that can be.
 _FILLING: Final = ("structlog._native", "structlog._log_levels")
 _STRUCTLOG_DEPTH: Final = 20
 
@@ -100,18 +100,14 @@ def _redact_our_event(given: Fields, policy: Policy) -> Fields:
 
 
 def _redact_event(given: Fields, internal: Fields, policy: Policy) -> Fields:
-    raised = given.pop("exc_info", None)
-    if isinstance(raised, tuple):
-        raised = raised[1]
-    elif raised is not None and not isinstance(raised, BaseException):
-        raised = handled_error() if raised else None
-    if isinstance(raised, BaseException):  # a renderer may show its frames' variables
+    raised = error_of(given.pop("exc_info", None))
+    if raised is not None:  # a renderer may show its frames' variables
         trace = (type(raised), raised, raised.__traceback__)
         given["exception"] = logging.Formatter().formatException(trace)
     theirs = given.pop(Key.MESSAGE) if Key.MESSAGE in given else internal  # a key like any other
     if "event" in given:
         event, args = given.pop("event"), tuple(given.pop("positional_args", ()))
-        given = _message(event, args) | given
+        given = text_fields(event, args) | given
         if (template := _template_of(internal.get("_record"))) is not None:
             given.setdefault(Key.MESSAGE_TEMPLATE, template)
     fields = _redact_own(given, policy, "exception", raised)
@@ -151,7 +147,7 @@ def _redact_own(given: Fields, policy: Policy, trace_key: str, raised: object) -
 
 
 def _redact(record: logging.LogRecord, policy: Policy) -> None:
-    given = _message(record.msg, record.args, record) | _extras(record)
+    given = _message(record) | _extras(record)
     if record.stack_info:
         given["stack_info"] = record.stack_info
     raised = record.exc_info if record.exc_info and record.exc_info[0] else None
@@ -183,23 +179,17 @@ def _extras(record: logging.LogRecord) -> Fields:
     }
 
 
-def _message(msg: object, args: Any, record: logging.LogRecord | None = None) -> Fields:
-    """A message and its template. An object that is given as the message is a value."""
-    if record and isinstance(msg, dict):  # an event, as structlog and python-json-logger take one
-        return {Key.MESSAGE: msg}
-    template = str(msg)
-    if not args:
-        text = template
-    else:
-        try:
-            named = not record and len(args) == 1 and isinstance(args[0], dict) and "%(" in template
-            text = record.getMessage() if record else template % (args[0] if named else args)
-        except (TypeError, ValueError, KeyError) as error:  # a handler would print the arguments
-            reraise_foreign(error)
-            text = f"{template} {args!r}"
-    if not isinstance(msg, str):
+def _message(record: logging.LogRecord) -> Fields:
+    if isinstance(record.msg, dict):  # an event, as structlog and python-json-logger take one
+        return {Key.MESSAGE: record.msg}
+    try:
+        text = record.getMessage()
+    except (TypeError, ValueError, KeyError) as error:  # the handler would print the raw arguments
+        reraise_foreign(error)
+        text = f"{record.msg} {record.args!r}"
+    if not isinstance(record.msg, str):  # an object that is given as the message is a value
         return {Key.MESSAGE: text, Key.MESSAGE_TEMPLATE: "%s"}
-    return {Key.MESSAGE: text, Key.MESSAGE_TEMPLATE: template} if args else {Key.MESSAGE: text}
+    return {Key.MESSAGE: text} | ({Key.MESSAGE_TEMPLATE: str(record.msg)} if record.args else {})
 
 
 def _same_shape(record: logging.LogRecord, message: str, policy: Policy) -> tuple[object, ...]:

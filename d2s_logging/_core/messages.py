@@ -58,16 +58,20 @@ def _fields(msg: object, args: tuple[object, ...], options: Options, lead: str =
         return fields
     if type(extra := options.get("extra")) is dict or isinstance(extra, Mapping):
         fields |= bound_fields(extra)
-    raised = options.get("exc_info")
-    if isinstance(raised, tuple):
-        raised = raised[1]
-    elif raised and not isinstance(raised, BaseException):
-        raised = handled_error()
-    if isinstance(raised, BaseException):
+    if (raised := error_of(options.get("exc_info"))) is not None:
         fields[Key.EXCEPTION_TYPE] = type(raised).__name__
         fields[Key.EXCEPTION_MESSAGE] = safe_str(raised)
         fields[Key.EXCEPTION_STACK] = "".join(traceback.format_exception(raised))
     return fields
+
+
+def error_of(exc_info: object) -> BaseException | None:
+    """The exception that an `exc_info` argument means."""
+    if isinstance(exc_info, tuple):
+        exc_info = exc_info[1]
+    if isinstance(exc_info, BaseException):
+        return exc_info
+    return handled_error() if exc_info else None
 
 
 def fill(template: str, args: tuple[object, ...]) -> str:

@@ -56,6 +56,7 @@ class Reporter:
             if type(text) is RunTimeKey and text in self.hidden:
                 self.hidden.discard(text)  # which may be a plain string
             self.hidden.add(text)
+            runtime.emitter.last_hidden = self.hidden
 
     def involves(self, path: str | None) -> None:
         """Code of this file goes into the graph, so `redact_modules` must cover what follows."""

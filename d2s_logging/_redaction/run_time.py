@@ -118,13 +118,14 @@ class RunTimeStrings:
         return False
 
     def _in_quoted_code(self, text: str, start: int, end: int) -> bool:
-        """Whether it is on a line of source that a graph or a traceback cites."""
+        """Whether it is on a line of source that a graph, a guard or a traceback cites."""
         *above, lead = text[max(0, start - 1000) : start].rsplit("\n", 2)
         if _GRAPHS_CITATION.match(lead) or _TRACEBACKS_CITATION.match(
             "\n".join([*above[-1:], lead])
         ):
             return True
-        line = _AROUND_LINE.sub("", lead + text[start : end + 200].partition("\n")[0])
+        rest = text[end : end + 200].partition("\n")[0].partition("  # ")[0]
+        line = _AROUND_LINE.sub("", lead.rpartition("  # ")[2] + text[start:end] + rest)
         return len(line) > end - start + 2 and any(line in code for code in list(self._sources))
 
 

@@ -126,3 +126,16 @@ def test_a_strict_module_covers_what_its_code_went_into_and_no_more(engine, verb
     assert "kestrel" not in log
     assert "4242" in log or engine == "torch.export"  # where all four are one `forward`
     assert verbosity == "-1" or "return ranker.score(x) + 1" in log
+
+
+def test_a_string_that_was_passed_is_masked_in_the_error_that_ends_the_run(logged):
+    logged(
+        """
+        import torch
+
+        torch.compile(lambda x, kind: {}[kind], backend="eager")(torch.ones(1), "wal" + "rus")
+        """,
+        status=1,
+    )
+    [finished] = named(read_log("logged.jsonl", whole=True), "run.finished")
+    assert finished["exception.message"].startswith("'[REDACTED-value")

@@ -87,6 +87,7 @@ def test_an_event_that_cannot_be_read_is_withheld_and_bad_arguments_are_refused(
         def __str__(self):
             raise RuntimeError(SECRET)
 
-    assert RedactionProcessor()(None, "info", {"event": Broken()})["event"] == "[REDACTED-error]"
+    line = RedactionProcessor()(None, "info", {"event": Broken(), "value": Broken()})
+    assert (line["event"], line["value"]) == ("<unprintable Broken>", "[REDACTED]")
     with pytest.raises(ValueError, match="mode must be off, secrets, literals or source"):
         RedactionProcessor("all")

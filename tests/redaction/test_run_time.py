@@ -25,6 +25,7 @@ def redacted(key, text, hidden=(), mode=Mode.SECRETS, **options):
         (Key.REASON_TEXT, "Net.forward calls forward_pre_hooks and forward(x) in forward.py"),
         (Key.REASON_TEXT, '  File "m.py", line 9, in forward\n    y = act("sigmoid")'),
         (Key.REASON_TEXT, "--> return sigmoid(x) if kind == 'sigmoid' else table['mask']"),
+        (Key.REASON_TEXT, "len(kind) == 7  # if kind == 'sigmoid' else table  # m.py:2 in head"),
         (Key.LINE_TEXT, "y = act('sigmoid')"),
     ],
 )
