@@ -5,14 +5,15 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, Final
 
-from d2s_logging._compat import handled_error
 from d2s_logging._core.code import Site
-from d2s_logging._core.context import bound_fields, safe_repr, safe_str
+from d2s_logging._core.context import bound_fields, safe_str
 from d2s_logging._core.conversion import current
 from d2s_logging._core.runtime import emit, runtime
+from d2s_logging._core.templates import error_of, fill, text_fields
 from d2s_logging._model.events import LEVELS, Event
 from d2s_logging._model.fields import Fields, Key
-from d2s_logging._trap import reraise_foreign
+
+__all__ = ["error", "fill", "log", "text_fields", "warn"]
 
 _MESSAGE: Final = Event.MESSAGE  # an enum's lookup is slow
 Options = Mapping[str, Any]
@@ -41,16 +42,6 @@ def _send(fields: Fields, site: Site, verbosity: int, level: int) -> None:
     emit(_MESSAGE, {**site.fields(), **fields, **ids}, hidden, verbosity, level)
 
 
-def text_fields(msg: object, args: tuple[object, ...], lead: str = "") -> Fields:
-    """A message and its template. An object that is given as the message is a value."""
-    template = lead + (msg if type(msg) is str else safe_str(msg))
-    if not isinstance(msg, str):
-        return {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: f"{lead}%s"}
-    if args:
-        return {Key.MESSAGE: fill(template, args), Key.MESSAGE_TEMPLATE: template}
-    return {Key.MESSAGE: template}
-
-
 def _fields(msg: object, args: tuple[object, ...], options: Options, lead: str = "") -> Fields:
     """`extra` and `exc_info` become redacted fields."""
     fields = text_fields(msg, args, lead)
@@ -63,24 +54,3 @@ def _fields(msg: object, args: tuple[object, ...], options: Options, lead: str =
         fields[Key.EXCEPTION_MESSAGE] = safe_str(raised)
         fields[Key.EXCEPTION_STACK] = "".join(traceback.format_exception(raised))
     return fields
-
-
-def error_of(exc_info: object) -> BaseException | None:
-    """The exception that an `exc_info` argument means."""
-    if isinstance(exc_info, tuple):
-        exc_info = exc_info[1]
-    if isinstance(exc_info, BaseException):
-        return exc_info
-    return handled_error() if exc_info else None
-
-
-def fill(template: str, args: tuple[object, ...]) -> str:
-    """As `logging` does it, but it never raises."""
-    if not args:
-        return template
-    named = len(args) == 1 and isinstance(args[0], Mapping) and "%(" in template
-    try:
-        return template % (args[0] if named else args)
-    except Exception as error:  # arguments that don't fit, or a repr that raises: keep the rest
-        reraise_foreign(error)
-        return f"{template} [{', '.join(map(safe_repr, args))}]"
