@@ -160,7 +160,8 @@ class _Judge:
         if eager.results == compiled.results and eager.changed == compiled.changed:
             return
         ruler, is_gradient = self._ruler, eager.kind == steps.GRADIENT
-        is_grown = is_gradient or self._inputs(eager, compiled)[0] > Gap.NONE
+        apart = self._inputs(eager, compiled)[0]
+        is_grown = is_gradient or apart > Gap.NONE
         is_half = eager_call.is_half or ruler.is_half(eager_call.given.values())
         noise = ruler.noise(eager.results.values()) if is_gradient else 0
         for path in eager.results | compiled.results:
@@ -177,7 +178,8 @@ class _Judge:
                 matters = "." not in path  # an object may make an attribute only when asked
             if matters:
                 yield _Mismatch(Gap.CLEAR, path, f"only the {EAGER if a else COMPILED} side has it")
-        yield from self._updates(eager, compiled, is_half)
+        if apart <= Gap.ROUNDING or not eager.results:  # else the outputs are all there is to go by
+            yield from self._updates(eager, compiled, is_half)
 
     def _updates(self, eager: Step, compiled: Step, is_half: bool) -> Iterator[_Mismatch]:
         """The tensors that a call changed in place, or stored."""
@@ -189,10 +191,10 @@ class _Judge:
             if not (a and b) or ruler.has(a, steps.IS_PYTHON) or ruler.has(b, steps.IS_PYTHON):
                 continue
             gap, figures = ruler.gap(path, a, b, True, is_half, noise)
-            if old_a and old_b and ruler.has(a, steps.IS_WEIGHT):
+            if ruler.has(a, steps.IS_WEIGHT):
                 weights += (size := math.prod(ruler.probed(a).shape))
-                is_wrong = not is_half and ruler.is_wrong_update((old_a, old_b), (a, b))
-                if is_wrong or gap == Gap.CLEAR:
+                before = (old_a, old_b) if old_a and old_b and not is_half else None
+                if gap == Gap.CLEAR or (before and ruler.is_wrong_update(before, (a, b))):
                     figures = figures or ruler.gap(path, a, b, is_grown=False)[1]
                     wrong.append((size, _Mismatch(Gap.CLEAR, path, "its update differs", figures)))
             elif gap > Gap.ROUNDING:
@@ -215,7 +217,8 @@ class _Judge:
             if gap > Gap.ROUNDING:
                 what = path if pair[0].kind == steps.CALL else f"what reached its {path}"
                 return f"{what} already differed between the runs"
-        is_blind = eager.is_partial or eager.given.keys() != compiled.given.keys()
+        lonely = {(eager.function, path) for path in eager.given.keys() ^ compiled.given.keys()}
+        is_blind = eager.is_partial or not lonely <= self._stale
         if self._has_parted and (is_blind or eager.kind == steps.GRADIENT):
             return _FOLLOWS
         return None

@@ -57,6 +57,7 @@ def test_paddle_functions_that_are_wrong_are_named():
         "short_circuit": "differs in call 1",
         "frozen_draw": "differs in call 2",
         "frozen_clock": "differs in call 1",
+        "Accumulating.forward": "differs in call 2",
         "BakedSize.forward": "differs in export 6",
         "SavedInTraining.forward": "differs in export 1",
     }

@@ -73,6 +73,22 @@ short_circuit(paddle.to_tensor(False), paddle.to_tensor([5.0]))
 frozen_draw(x), frozen_draw(x), frozen_clock(x)
 
 
+class Accumulating(nn.Layer):
+    """The default mode clears a layer's gradients whenever it translates again."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def forward(self, x):
+        return self.linear(x)
+
+
+accumulating = paddle.jit.to_static(Accumulating(), full_graph=False)
+for rows in x, x[None]:
+    accumulating(rows).sum().backward()
+
+
 class BakedSize(nn.Layer):
     def forward(self, x):
         return x.reshape([2, -1])[: len(x) if paddle.in_dynamic_mode() else 2] / 1
