@@ -105,7 +105,7 @@ def _plan(
         probe = probe._replace(site=_site(graph.current_tx))
         if kind:
             raise Refused(f"its value is of type {kind}", record.NOT_NUMBERS)
-        if is_tracing():
+        if graph.export or is_tracing():
             trace(None, probe)
         nested = any(str(tracer.source_target).endswith(_CONTROL_FLOW) for tracer in graph.tracers)
     except Exception as error:

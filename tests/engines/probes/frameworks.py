@@ -15,6 +15,8 @@ class Paddle:
         self.cast, self.sin, self.total = paddle.cast, paddle.sin, paddle.sum
 
     def compile(self, function):
+        if not hasattr(self.lib._C_ops, "_run_python_op"):
+            pytest.skip("before 3.3, Paddle's programs can't call Python, so they hold no probe")
         return self.lib.jit.to_static(function, full_graph=self.name == "paddle.ast")
 
     def run(self, function, array):

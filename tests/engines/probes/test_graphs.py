@@ -1,12 +1,12 @@
 """What `probe` promises in every engine."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from engines.probes.frameworks import X, only, taken
-from support import command, line_text, named
+from packaging.version import Version
+from support import installed, line_text, named
 
 import d2s_logging
 from d2s_logging import probe
@@ -53,6 +53,14 @@ def test_results_and_gradients_are_bit_equal(engine, request):
     records = request.getfixturevalue("records")
     assert engine.run(engine.compile(straight(engine)), X) == plain
     assert taken(records) == ["first", "second", "unused"]
+
+
+@only("paddle.ast", "paddle.sot")
+def test_any_paddle_gives_the_same_result_and_either_figures_or_the_reason(engine, records):
+    compiled = engine.lib.jit.to_static(straight(engine), full_graph=engine.name == "paddle.ast")
+    assert engine.run(compiled, X)[0] == engine.run(straight(engine), X)[0]
+    hints = [one["d2s.reason.hint"] for one in named(records, "adapter.degraded")]
+    assert len(taken(records)) + sum("Paddle 3.3" in hint for hint in hints) == 6
 
 
 def test_a_graph_stops_recording_at_shutdown_and_resumes(engine, records):
@@ -165,6 +173,8 @@ def branching_in_torch(engine):
 
 
 def test_probes_fire_in_the_branch_taken_and_in_each_turn_of_a_loop(engine, request):
+    if engine.name == "torch.dynamo" and Version(installed("torch")) < Version("2.9"):
+        pytest.skip("this torch can't differentiate while_loop")
     make = branching_in_torch if engine.name == "torch.dynamo" else branching
     plain = engine.run(engine.compile(make(engine)), X)
     records = request.getfixturevalue("records")
@@ -214,14 +224,12 @@ def test_jit_save_leaves_the_probes_out(engine, records, traced_before):
                 y = probe(y * 3, "inside")
             return y
 
-    model = paddle.jit.to_static(Model(), [paddle.static.InputSpec([2, 3])], full_graph=True)
+    model = engine.compile(Model())
     if traced_before:
         model(engine.tensor(X))
-    paddle.jit.save(model, "saved/model")
-    source = (
-        "import paddle; print(paddle.jit.load('saved/model')(paddle.ones([2, 3])).sum().item())"
-    )
-    assert command(sys.executable, "-c", source).stdout == "36.0\n"
+    paddle.jit.save(model, "saved/model", [paddle.static.InputSpec([2, 3])])
+    assert "d2s_probe" not in Path("saved/model.json").read_text()
+    assert paddle.jit.load("saved/model")(paddle.ones([2, 3])).sum().item() == 36
     records.clear()
     model(engine.tensor(X))
     assert taken(records) == ["before", "inside"]

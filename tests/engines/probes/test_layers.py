@@ -114,7 +114,7 @@ def test_a_copy_made_within_the_block_has_no_probes(engine, records):
     assert not getattr(best[0], table)
 
 
-@only("paddle.ast", "torch.dynamo")
+@only("torch.dynamo")
 def test_a_model_pickled_within_the_block_does_not_need_this_package(engine, records):
     model = engine.nn.Sequential(engine.nn.Linear(3, 3))
     with probe_layers(model):

@@ -16,7 +16,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 
 def verify(*words, status):
-    """The command's standard output. A failure shows the program's own too."""
+    """The command's output, less its progress. A failure shows the program's own too."""
     printed = []
 
     def execute(command, environment, tell):
@@ -29,8 +29,8 @@ def verify(*words, status):
         result = CliRunner().invoke(main, ["verify", *map(str, words)], catch_exceptions=False)
     sys.stderr.write("\n".join(printed))
     if status not in (None, result.exit_code):
-        pytest.fail(re.sub(r"\s+", " ", result.stdout), pytrace=False)
-    return result.stdout
+        pytest.fail(re.sub(r"\s+", " ", result.output), pytrace=False)
+    return re.sub(r"(?m)^d2s verify: .*\n", "", result.output)
 
 
 def answer(*words, status):

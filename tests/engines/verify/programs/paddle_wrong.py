@@ -81,7 +81,7 @@ class Accumulating(nn.Layer):
         self.linear = nn.Linear(3, 3)
 
     def forward(self, x):
-        return self.linear(x)
+        return self.linear(x) + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1  # enough for a graph
 
 
 accumulating = paddle.jit.to_static(Accumulating(), full_graph=False)

@@ -88,5 +88,6 @@ class BakedSize(nn.Module):
         return x / (len(x) if isinstance(x.shape[0], int) else 4)
 
 
-torch.export.export(FrozenDraw(), (x,))
-torch.export.export(BakedSize(), (torch.ones(4),), dynamic_shapes=[{0: torch.export.Dim("n")}])
+torch.export.export(FrozenDraw(), (x,), strict=False)
+any_size = [{0: torch.export.Dim("n")}]
+torch.export.export(BakedSize(), (torch.ones(4),), dynamic_shapes=any_size, strict=False)
