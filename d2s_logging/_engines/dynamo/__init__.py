@@ -5,7 +5,7 @@ All sit below `convert_frame`'s own frames, because Dynamo prints the frames abo
 user's, and looks at them to decide what to skip.
 """
 
-from d2s_logging._engines.dynamo import breaks, frames, modules, runs, stages
+from d2s_logging._engines.dynamo import breaks, frames, frozen, modules, runs, stages
 from d2s_logging._engines.dynamo.state import History
 from d2s_logging._engines.kit.hooks import Hook
 
@@ -17,6 +17,7 @@ def hooks(trigger: str) -> list[Hook]:
         *frames.hooks(history),
         *breaks.hooks(),
         *stages.hooks(),
+        *frozen.hooks(),
         *runs.hooks(history),
         *modules.hooks(history),
     ]

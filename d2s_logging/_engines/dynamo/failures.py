@@ -3,6 +3,8 @@
 import re
 from typing import Final, NamedTuple
 
+import torch
+
 from d2s_logging._core.code import Site
 from d2s_logging._engines.dynamo import rules
 from d2s_logging._engines.dynamo.syntax import describe
@@ -11,6 +13,7 @@ from d2s_logging._model.fields import Fields
 from d2s_logging._model.hints import engine_advice, entry
 from d2s_logging._model.reasons import Reason
 
+_TORCH: Final = torch.__file__.removesuffix("__init__.py")
 _END: Final = re.compile(r"\*\*\* While handling this graph break|\nfrom user code:|\nSet TORCHDY")
 _EXPLANATION: Final = re.compile(r"^ +Explanation: (.*)", re.M)
 _CONTEXT: Final = re.compile(r"^ +Developer debug context: (.*)", re.M)
@@ -45,20 +48,24 @@ def message_of(error: BaseException) -> str:
     """Where one break led to another, the first one's message."""
     while type(error.__cause__).__name__ in ("Unsupported", "RecompileLimitExceeded"):
         error = error.__cause__ or error
-    return _END.split(str(error), maxsplit=1)[0].strip()
+    message = _END.split(str(error), maxsplit=1)[0].strip()
+    stack = getattr(error, "real_stack", None)
+    is_torchs = stack and stack[-1].filename.startswith(_TORCH)
+    return f"{message}\n  {rules.IN_TORCH}." if is_torchs else message
 
 
 def diagnose(message: str, place: Site | None) -> Cause:
     """What a message says, given the user's line that it is about."""
     summary = _summary(message)
+    said = f"{summary}\n{message}"
     is_break = _EXPLANATION.search(message)  # all else that Dynamo can't trace is some call
     usable = (rule for rule in rules.RULES if not rule.hint_id or entry(rule.hint_id).applies())
     otherwise = Reason.UNSUPPORTED_CALL if is_break else Reason.OTHER
-    reason, hint = kit.diagnose(usable, f"{summary}\n{message}", describe(place), otherwise)
+    reason, hint = kit.diagnose(usable, said, describe(place), otherwise)
     if reason in (Reason.INVALID_OPERAND, Reason.BRANCH_MISMATCH):
         summary = summary.removeprefix("RuntimeError when making fake tensor call: ")
     text = message if message.startswith(summary) else f"{summary}\n{message}"
-    advice = _advice(message)
+    advice = {} if re.search(rules.ON_PURPOSE, said) else _advice(message)
     return Cause(reason, summary, text, hint or advice, advice)
 
 

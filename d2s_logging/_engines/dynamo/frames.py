@@ -15,7 +15,7 @@ from d2s_logging._core.code import code_of, name_of, site_of
 from d2s_logging._core.conversion import reporter
 from d2s_logging._core.paths import is_in_project
 from d2s_logging._core.runtime import runtime, wanted
-from d2s_logging._engines.dynamo import breaks, guards, recompiles
+from d2s_logging._engines.dynamo import breaks, frozen, guards, recompiles
 from d2s_logging._engines.dynamo.failures import cause_of
 from d2s_logging._engines.dynamo.state import (
     COMPREHENSIONS,
@@ -100,6 +100,7 @@ def _compiled(
                 advice = {recompile.subject: recompile.hint} if recompile else {}
                 call = weakref.ref(frame.call)
                 history.compiles[made] = Compile(frame.site, call, frame.parameters, advice)
+                frozen.report_draws(frame)
             _ended(frame, bool(made))
         elif not strict and _is_suppressed(error):
             if at_limit:
@@ -176,6 +177,7 @@ def _inlined(parent: Any, function: Any, *args: object, **kwargs: object) -> Wat
         return
     code = tracer.f_code
     if not is_user_file(code.co_filename):
+        frozen.note_inlined(frame, tracer)
         return
     if code.co_name in COMPREHENSIONS:
         frame.call.inlined.add(code)
@@ -213,7 +215,8 @@ def _value_read(cache: object, value: object, source: Any = None, *args: object)
 def _traced(output: Any, *args: object, **kwargs: object) -> Watch:
     yield
     if frame := running():
-        frame.guards, frame.shape_env = list(output.guards), output.shape_env
+        attempt = frame.attempt(output)
+        attempt.guards, attempt.shape_env = list(output.guards), output.shape_env
 
 
 def _source(frame: Frame, code: CodeType, is_wrapper: bool) -> None:

@@ -157,7 +157,7 @@ def line_of(frame: Frame, reason: str, path: str | None) -> Site | None:
     """The line that made a guard: as torch's words give it, or else that of the new one like it."""
     if place := _place_in(frame, reason):
         return place
-    for guard in frame.guards if path else ():
+    for guard in frame.last_attempt.guards if path else ():
         if guard.user_stack and plain(guard.name) == path:
             return next(reversed(frame.user_stack(guard.user_stack)), None)
     return None
@@ -165,7 +165,7 @@ def line_of(frame: Frame, reason: str, path: str | None) -> Site | None:
 
 def line_that_fixed(frame: Frame, text: str) -> Site | None:
     """The line that needed as a constant a size which this text names, as `L['x'].size()[0]`."""
-    if (shapes := frame.shape_env) is None or ".size()" not in text:
+    if (shapes := frame.last_attempt.shape_env) is None or ".size()" not in text:
         return None
     for symbol, value in shapes.replacements.items():
         sources = shapes.var_to_sources.get(symbol, ()) if value.is_number else ()

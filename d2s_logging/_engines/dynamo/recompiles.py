@@ -24,6 +24,7 @@ from d2s_logging._model.fields import Aspect, Fields
 from d2s_logging._model.hints import engine_advice, hint
 from d2s_logging._model.reasons import Reason
 
+_OWN_USE: Final = re.compile(r"torch[/\\](_higher_order_ops|nn[/\\]attention)")
 _ADVICE: Final = re.compile(r"\(HINT: (?!guard on )(.*)\)$", re.M)
 
 
@@ -118,6 +119,8 @@ def explain(frame: Frame, scope: Scope, result: Any) -> Recompile | None:
         known = [each.known.advice for _, each in frame.failed_guards if each.known]
         subject = first.change.subject if first else ""
         advice = next((each[subject] for each in known if subject in each), {})
+    elif _OWN_USE.search((frame.written or frame.code).co_filename):
+        pass  # torch itself calls `torch.compile` here, with options that the user can't change
     elif first and _is_shape(first):
         advice = _for_shape(frame, first, differences, now, fixed_at)
     elif first:

@@ -12,19 +12,23 @@ from d2s_logging._model.reasons import Reason
 _BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
 _CALL, _SYNTAX = Reason.UNSUPPORTED_CALL, Reason.UNSUPPORTED_SYNTAX
 
-_JUMP: Final = r"^Data-dependent (branching:|jump)"
+_JUMP: Final = r"^Data-dependent (branching(?! with)|jump)"
 _ITEM: Final = r"^[^:]*Tensor\.item"
 _SHAPE: Final = r"^(Dynamic shape op|[^:]*data-dependent output shape)"
 _NONZERO: Final = rf"{_SHAPE}.*aten\.nonzero"
 _LOGGER: Final = r"^(logging\.)?Logger"
-_LOGGED: Final = r"\.(?P<method>debug|info|warning|error|critical|exception|log)\("
 _PRINT: Final = r"^.*operator `print`"
 _ASKED: Final = r"^Call to `torch\._dynamo\.graph_break"
 _DISABLED: Final = r"^.*torch\.(compiler|_dynamo)\.disable"
 _SKIPPED: Final = r"^(Attempted to (call|inline) function marked as skipped|Unsupported \w+ call)"
 _CLOCKS: Final = r"time\.(time|perf_counter|monotonic|process_time)"
-_STEP: Final = r"(?i)^(?P<optimizer>[\w.]*opt\w*)\.(step|zero_grad)\("
+_STEP: Final = r"^(?P<optimizer>[\w.]+)\.(step|zero_grad)\("
+_STEPPING: Final = rf"{_ASKED}|{_DISABLED}|{_SKIPPED}.*(?<!Scheduler)(?<!LR)\.(step|zero_grad)`"
 _NO_OTHER_BREAK: Final = r"(?s)^(?!.*(\.item\(|\.tolist\(| for [^>]*(test|loop)))"
+
+IN_TORCH: Final = "It arose in torch's own code"
+ON_PURPOSE: Final = rf"({_ASKED}|{_DISABLED})(?s:.*){IN_TORCH}"
+"""A break that torch asks for itself, so that its advice to remove the call is of no use."""
 
 RULES: Final = [
     Rule(r"(?i)^.*(recompile|cache.size).limit", Reason.RECOMPILE_LIMIT),
@@ -57,13 +61,22 @@ RULES: Final = [
     ),
     Rule(_SHAPE, _VALUE),
     # Calls that can't be in a graph.
-    Rule(_LOGGER, _CALL, "torch-logger-call", _LOGGED),
-    Rule(_LOGGER, _CALL, "torch-logger-method", _LOGGED),
+    Rule(_LOGGER, _CALL, "torch-logger-call", r"<logs with (?P<function>Logger\.\w+)>"),
+    Rule(
+        r"(?i)^.*(logg|python_type)", _CALL, "torch-logger-call", r"<logs with (?P<function>\w+)>"
+    ),
+    Rule(_LOGGER, _CALL, "torch-logger-method", r"<logs with Logger\.(?P<method>\w+)>"),
     Rule(_PRINT, _CALL, "torch-print-call", r"^print\((?!.*\w=[^=])(?!.*\.(item|tolist)\()"),
     Rule(rf"{_SKIPPED}.*warn", _CALL, "torch-warning-call", r"^warnings\.warn\("),
     Rule(rf"{_SKIPPED}.*{_CLOCKS}", _CALL, "torch-clock-call"),
     Rule(r"^[^:]*Tensor\.backward", _CALL, "torch-backward-call", "<editable>"),
-    Rule(rf"{_ASKED}|{_DISABLED}|{_SKIPPED}.*\.step`", _CALL, "torch-optimizer-step", _STEP),
+    Rule(
+        rf"(?=(?s:.*)({IN_TORCH}|[/\\]optim|Optimizer))({_STEPPING})",
+        _CALL,
+        "torch-optimizer-step",
+        _STEP,
+    ),
+    Rule(ON_PURPOSE, _CALL),
     Rule(_ASKED, _CALL, "torch-explicit-break", r"(?s)\bgraph_break\(.*<editable>"),
     Rule(_DISABLED, Reason.MARKED),
     Rule(r"^[^:]*RNN, GRU, or LSTM", _CALL, "torch-recurrent-layer"),

@@ -17,7 +17,7 @@ from torch.utils.hooks import RemovableHandle
 
 from d2s_logging._core.code import Site
 from d2s_logging._core.conversion import Conversion
-from d2s_logging._engines.dynamo.frozen import LateHooks
+from d2s_logging._engines.dynamo.frozen import Environment, LateHooks
 from d2s_logging._engines.dynamo.stages import AOT
 from d2s_logging._engines.dynamo.state import (
     ENGINE,
@@ -117,15 +117,20 @@ def _installed(output: Any, name: str, value: Any) -> Watch:
     """The watcher goes inside torch's wrapper round the graph, where Dynamo is switched off."""
     if name.startswith("__compiled_fn") and (frame := running()):
         cell = value.__closure__[value.__code__.co_freevars.index("fn")]
-        late = LateHooks(frame, output.guards)
-        cell.cell_contents = _watch_forward(cell.cell_contents, _Graph(frame), late)
+        frame.attempt(output).guards = list(output.guards)
+        cell.cell_contents = _watch_forward(cell.cell_contents, frame)
     yield
 
 
-def _watch_forward(run: Callable[..., Any], graph: _Graph, late: LateHooks) -> Callable[..., Any]:
+def _watch_forward(run: Callable[..., Any], frame: Frame) -> Callable[..., Any]:
+    graph, late, environment = _Graph(frame), LateHooks(frame), Environment(frame)
+    variables = environment.held
+
     def forward(*args: Any, **kwargs: Any) -> Any:
         if RemovableHandle.next_id != late.seen:
             late.check(sys._getframe(2))
+        if variables:
+            environment.check()
         try:
             return run(*args, **kwargs)
         except Exception as error:

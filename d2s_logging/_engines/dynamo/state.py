@@ -71,6 +71,17 @@ class Call:
     inlined: set[CodeType] = field(default_factory=set)
 
 
+@dataclass
+class Attempt:
+    """What one try at tracing a frame met. Dynamo starts again after each break."""
+
+    output: Any = None  # a weak reference to its `OutputGraph`
+    guards: list[Any] = field(default_factory=list)
+    shape_env: Any = None
+    draws: list[tuple[str, list[Site]]] = field(default_factory=list)  # each with its stack
+    environment: dict[object, list[Site]] = field(default_factory=dict)  # by a variable's name
+
+
 class Frame(Conversion):
     """A function, or the rest of one after a graph break."""
 
@@ -97,9 +108,14 @@ class Frame(Conversion):
         self.unlogged_break: tuple[str, list[Site]] | None = None
         self.raised_at: dict[type, list[Site]] = {}  # of the exceptions that tracing met
         self.last_raised: Any = None
-        self.guards: list[Any] = []  # of the last attempt, as is the next
-        self.shape_env: Any = None
+        self.last_attempt = Attempt()
         self.failed_guards: list[tuple[str, Any]] = []  # with the earlier compile that has each
+
+    def attempt(self, output: Any) -> Attempt:
+        """The try at tracing that is filling this `OutputGraph`."""
+        if not (self.last_attempt.output and self.last_attempt.output() is output):
+            self.last_attempt = Attempt(weakref.ref(output))
+        return self.last_attempt
 
     def spend(self, phase: str, seconds: float) -> None:
         """Add to the time of a phase."""

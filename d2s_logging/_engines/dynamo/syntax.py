@@ -14,6 +14,7 @@ from d2s_logging._trap import suppress
 _FUNCTIONS: Final = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
 _LOOPS: Final = (ast.For, ast.While)
 _TESTS: Final = (ast.If, ast.IfExp, ast.While, ast.Assert)
+_LEVELS: Final = ("debug", "info", "warning", "error", "critical", "exception", "log")
 _SIZED: Final = ("arange", "zeros", "ones", "empty", "full")
 
 
@@ -120,9 +121,12 @@ def _only_computes(statement: ast.stmt) -> bool:
 
 
 def _results(function: _Function) -> Iterator[str]:
-    """As `item for arithmetic`: the one use of what each method in the statement gives."""
+    """As `item for arithmetic`: what becomes of the result of each method that is called."""
     for node in (node for part in function.head() for node in ast.walk(part)):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            if node.func.attr in _LEVELS:
+                is_module = getattr(node.func.value, "id", None) == "logging"
+                yield f"logs with {'' if is_module else 'Logger.'}{node.func.attr}"
             yield f"{node.func.attr} for {' and '.join(sorted(function.uses(node)))}"
 
 
