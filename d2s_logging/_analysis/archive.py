@@ -1,11 +1,13 @@
-"""Keeps the records that stories and timelines are made of, up to a limit."""
+"""Keeps the records that stories, timelines and plots are made of, up to a limit."""
 
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
+from d2s_logging._analysis import history
 from d2s_logging._analysis.calls import DECISIONS, identity
+from d2s_logging._analysis.series import Series
 from d2s_logging._analysis.tally import function_of
 from d2s_logging._analysis.values import typed
 from d2s_logging._model.events import Event
@@ -15,7 +17,13 @@ _TOLD: Final = frozenset(
     [Event.SOURCE, Event.PASS, Event.TRANSFORMED, Event.DUMPED, Event.FINISHED]
 )
 _ENDS: Final = frozenset([Event.FINISHED, Event.FAILED])
-_LIMITS: Final = {"calls": 30_000, "records": 30_000, "code": 8_000_000, "ends": 2000}
+_LIMITS: Final = {
+    "calls": 30_000,
+    "records": 30_000,
+    "code": 8_000_000,
+    "ends": 2000,
+    "probes": 2000,
+}
 _MOST_OF_ONE_FUNCTION: Final = 1000
 _MOST_NAMES: Final = 20_000
 
@@ -31,6 +39,8 @@ class Archive:
         self.records: dict[str, list[Fields]] = defaultdict(list)
         self.calls: dict[str, dict[tuple[Any, ...], Fields]] = defaultdict(dict)
         self.ends: dict[str, list[Fields]] = defaultdict(list)
+        self.probes: dict[str, dict[tuple[Any, ...], Series]] = defaultdict(dict)
+        self.history = history.History()
         self.with_code: set[str] = set()  # runs that had a code level
         self.overflowed = False
         self._used: Counter[object] = Counter()
@@ -46,6 +56,10 @@ class Archive:
                     self._keep_call(fields)
                 if event in _TOLD:
                     self._keep(fields)
+                if event in history.EVENTS and not self.history.is_full:
+                    self.history.add(typed(fields))
+                if event == Event.PROBED and self.name is None:
+                    self._keep_probe(typed(fields))
                 if event in _ENDS and self.name is None and self._takes("ends"):
                     self.ends[str(fields.get(Key.RUN))].append(typed(fields))
             except (KeyError, TypeError):
@@ -54,7 +68,9 @@ class Archive:
 
     @property
     def notes(self) -> list[str]:
-        note = "The log is large: the counts cover all of it, but code and calls only a part."
+        note = (
+            "The log is large: the counts cover all of it, but code, calls and probes only a part."
+        )
         return [note] if self.overflowed else []
 
     def wants(self, name: str) -> bool:
@@ -77,6 +93,14 @@ class Archive:
         self._used[limit] += amount if fits else 0
         self.overflowed |= not fits
         return fits
+
+    def _keep_probe(self, fields: Fields) -> None:
+        known = self.probes[str(fields.get(Key.RUN))]
+        key = tuple(map(fields.get, (Key.RANK, Key.PROBE_LABEL, Key.PROBE_GRADIENT)))
+        if key not in known and self._takes("probes"):
+            known[key] = Series(fields)
+        if key in known:
+            known[key].add(fields)
 
     def _keep_call(self, fields: Fields) -> None:
         names = fields.get(Key.CALLEE), fields.get(Key.FUNCTION)

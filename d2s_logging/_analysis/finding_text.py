@@ -54,11 +54,12 @@ def findings(items: list[Finding], run: Scope, colour: bool) -> Iterator[str]:
     """Each root in full, with a line for each finding that follows from it."""
     grouped = families(items)
     for root, *others in grouped[:_MOST_FINDINGS]:
-        consequences = [one_line(other, run, False, root) for other in others[:_MOST_CONSEQUENCES]]
+        also = [one_line(other, run, False, root) for other in others[:_MOST_CONSEQUENCES]]
         if more := others[_MOST_CONSEQUENCES:]:
-            consequences.append(f"{counted(len(more), 'more finding')}, which --json lists")
-        rows = _rows([root, *others], run, root.causes, root.more_causes)
-        yield from _block(root, run, colour, rows + [("with it:", text) for text in consequences])
+            also.append(f"{counted(len(more), 'more finding')}, which --json lists")
+        yield from ["", heading(root, run, colour)]
+        rows = _rows([root, *others], run, None) + [("with it:", text) for text in also]
+        yield from _labelled(rows, colour)
     if more_roots := grouped[_MOST_FINDINGS:]:
         yield ""
         yield f"and {counted(sum(map(len, more_roots)), 'more finding')}, which --json lists"
@@ -69,8 +70,9 @@ def fitted(grouped: list[list[Finding]], run: Scope, colour: bool, room: int) ->
     lines: list[str] = []
     shown = 0
     for root, *others in grouped[:_MOST_IN_FULL]:
-        rows = _rows([root, *others], run, root.causes[:1], len(root.causes[1:]) + root.more_causes)
-        block = list(_block(root, run, colour, rows, _consequences(others)))
+        also = say(f"; with it, {consequences(others)}" if others else "")
+        block = ["", heading(root, run, colour) + also]
+        block += _labelled(_rows([root, *others], run, 1), colour)
         after = min(len(grouped) - shown - 1, 1) * 2
         if shown and len(lines) + len(block) + after > room:
             break
@@ -114,7 +116,7 @@ def whereabouts(item: Finding) -> str:
     return text
 
 
-def cost(family: list[Finding], run: Scope) -> str:
+def _cost(family: list[Finding], run: Scope) -> str:
     """Of a root and its consequences: time spent compiling again, and operators left eager."""
     root, parts = family[0], []
     if ms := sum(item.ms for item in family if item.kind == "recompile"):
@@ -128,33 +130,38 @@ def cost(family: list[Finding], run: Scope) -> str:
     return "; ".join(parts)
 
 
-def _rows(family: list[Finding], run: Scope, causes: list[str], more_causes: int) -> Rows:
+def explanation(family: list[Finding], run: Scope, most_causes: int | None = None) -> Rows:
+    """Why the first of a family happened, and what they cost together."""
     root = family[0]
-    if more_causes:
-        causes = [*causes[:-1], f"{causes[-1]} (and {counted(more_causes, 'more cause')})"]
-    hint = f"{root.hint} [d2s explain {root.hint_id}]" if root.hint and root.hint_id else root.hint
+    causes = root.causes[:most_causes]
+    if more := len(root.causes) - len(causes) + root.more_causes:
+        causes[-1] += f" (and {counted(more, 'more cause')})"
     rows = [
-        ("at", (place(root.file, root.line) + whereabouts(root)).lstrip(", ")),
-        (f"{root.line} |", root.line_text),
         *(("cause:", cause) for cause in causes),
         ("due to:", root.caused_at and place(root.caused_at.file, root.caused_at.line)),
         ("earlier:", root.related),
-        ("cost:", cost(family, run)),
-        ("hint:", hint),
+        ("cost:", _cost(family, run)),
     ]
     return [(label, text) for label, text in rows if text]
 
 
-def _block(
-    root: Finding, run: Scope, colour: bool, rows: Rows, consequences: str = ""
-) -> Iterator[str]:
-    yield ""
-    yield heading(root, run, colour) + say(consequences)
-    yield from (f"{paint(f'{label:>9}', 'blue', colour)} {say(text)}" for label, text in rows)
+def _rows(family: list[Finding], run: Scope, most_causes: int | None) -> Rows:
+    root = family[0]
+    entry = f" [d2s explain {root.hint_id}]" if root.hint_id else ""
+    return [
+        ("at", (place(root.file, root.line) + whereabouts(root)).lstrip(", ")),
+        (f"{root.line} |", root.line_text or ""),
+        *explanation(family, run, most_causes),
+        ("hint:", root.hint + entry if root.hint else ""),
+    ]
 
 
-def _consequences(others: list[Finding]) -> str:
-    """`; with it, 2 fallbacks (recompile_limit) and 5 recompiles`."""
+def _labelled(rows: Rows, colour: bool) -> list[str]:
+    return [f"{paint(f'{label:>9}', 'blue', colour)} {say(text)}" for label, text in rows if text]
+
+
+def consequences(others: list[Finding]) -> str:
+    """`2 fallbacks (Net.forward and 1 more) and 5 recompiles`."""
     parts = []
     for kind, number in Counter(item.kind for item in others).items():
         text = counted(number, kind)
@@ -162,7 +169,7 @@ def _consequences(others: list[Finding]) -> str:
             names = (item.callable or item.function for item in others if item.kind == kind)
             text += f" ({first_few(list(dict.fromkeys(name or '?' for name in names)), 1)})"
         parts.append(text)
-    return f"; with it, {' and '.join(parts)}" if parts else ""
+    return " and ".join(parts)
 
 
 def one_line(item: Finding, run: Scope, colour: bool, root: Finding | None = None) -> str:

@@ -1,6 +1,7 @@
 """One function's story: its source, its calls, and its code after each pass."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Final
@@ -8,6 +9,7 @@ from typing import Any, Final
 from d2s_logging._analysis.archive import Archive
 from d2s_logging._analysis.calls import Call, Calls
 from d2s_logging._analysis.findings import Finding, source_lines
+from d2s_logging._analysis.history import History, conversion_of
 from d2s_logging._analysis.phrases import counted
 from d2s_logging._analysis.tally import function_of
 from d2s_logging._analysis.verdict import Run, setting
@@ -57,6 +59,25 @@ class Pipeline:
     engine: str | None
     conversions: int
     steps: list[Step]
+    why: list[str] = dataclasses.field(default_factory=list)  # of each conversion
+
+    @property
+    def final(self) -> Step | None:
+        """The last step that has code."""
+        return next((step for step in reversed(self.steps) if step.code), None)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the log shows that no pass changed the code after `final`."""
+        later = list(itertools.takewhile(lambda step: not step.code, reversed(self.steps)))
+        if self.final and self.final.level == FINAL_LEVEL:
+            return True
+        return any(s.ms is not None for s in self.steps) and all(s.changed is False for s in later)
+
+    @property
+    def is_only_code(self) -> bool:
+        """Whether `final` is all that there is to show."""
+        return self.steps == [self.final] and self.steps[0].base is None
 
     @property
     def about(self) -> str:
@@ -102,7 +123,7 @@ def stories(archive: Archive, run: Run) -> list[Story]:
     troubled = {item.function for item in run.findings}
     chosen = sorted(functions, key=lambda key: key[0] not in troubled)[:_MOST_STORIES]
     archive.overflowed |= len(chosen) < len(functions)
-    told = [_story(key, functions[key], calls) for key in chosen]
+    told = [_story(key, functions[key], calls, archive.history) for key in chosen]
     has_code = not archive.with_code.isdisjoint(run.ids)
     for key, story in zip(chosen, told, strict=True):
         story.notes = list(_notes(story, functions[key], run, has_code))
@@ -110,7 +131,7 @@ def stories(archive: Archive, run: Run) -> list[Story]:
     return told
 
 
-def _story(key: tuple[Any, ...], records: list[Fields], calls: Calls) -> Story:
+def _story(key: tuple[Any, ...], records: list[Fields], calls: Calls, history: History) -> Story:
     name, file, first_line = key
     story = Story(name, file, callers=calls.by_callee.get(name, []), calls=calls.tree(name, file))
     placed = (
@@ -119,7 +140,7 @@ def _story(key: tuple[Any, ...], records: list[Fields], calls: Calls) -> Story:
     first = next(placed, {})
     story.line, story.definition_line = first.get(Key.LINE), first_line
     story.source = first.get(Key.CODE) if first.get(Key.EVENT) == Event.SOURCE else None
-    story.pipelines = _pipelines(records, story.source)
+    story.pipelines = _pipelines(records, story.source, history)
     return story
 
 
@@ -142,12 +163,12 @@ def _attach_findings(told: list[Story], findings: list[Finding]) -> None:
             story.findings.append(item)
 
 
-def _pipelines(records: list[Fields], source: str | None) -> list[Pipeline]:
+def _pipelines(records: list[Fields], source: str | None, history: History) -> list[Pipeline]:
     conversions = defaultdict(list)
     for fields in records:
-        conversions[tuple(map(fields.get, (Key.RUN, Key.PID, Key.CONVERSION)))].append(fields)
+        conversions[conversion_of(fields)].append(fields)
     pipelines: dict[object, Pipeline] = {}
-    for own in conversions.values():
+    for conversion, own in conversions.items():
         sources = (fields.get(Key.CODE) for fields in own if fields[Key.EVENT] == Event.SOURCE)
         if steps := _steps(own):
             key = tuple((step.level, step.name, step.changed, step.code) for step in steps)
@@ -155,6 +176,8 @@ def _pipelines(records: list[Fields], source: str | None) -> list[Pipeline]:
                 _find_bases(steps, next(sources, source))
                 pipelines[key] = Pipeline(own[0].get(Key.ENGINE), 0, steps)
             pipelines[key].conversions += 1
+            if (why := history.told.get(conversion)) and why not in pipelines[key].why:
+                pipelines[key].why.append(why)
     return list(pipelines.values())
 
 

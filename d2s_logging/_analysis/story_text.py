@@ -28,6 +28,8 @@ def tell(story: Story, run: Run, colour: bool) -> Iterator[str]:
     for number, pipeline in enumerate(story.pipelines, 1):
         which = f", {number} of {len(story.pipelines)}" if story.pipelines[1:] else ""
         yield from ["", paint(f"Passes{which}", "bold", colour) + say(f" ({pipeline.about})")]
+        if story.pipelines[1:] and pipeline.why:
+            yield say(f"  {phrases.first_few(pipeline.why)}", "dim", colour)
         yield from _pipeline(pipeline, colour)
     if story.notes:
         yield ""

@@ -66,7 +66,7 @@ def verdict(run: Run, colour: bool, most_exports: int = 2) -> Iterator[str]:
         )
         or "No conversion failed."
     )
-    yield from map(say, figures(run))
+    yield from map(say, [*compiled(run), *_times(run)])
     yield from (say(exported(export)) for export in run.exports[:most_exports])
     if more := run.exports[most_exports:]:
         yield f"and {counted(len(more), 'more export')}"
@@ -110,14 +110,17 @@ def count_phrases(counts: Counts) -> dict[str, str]:
     }
 
 
-def figures(run: Run) -> Iterator[str]:
-    """What compiled, and where the time went."""
-    time = run.time
+def compiled(run: Run) -> Iterator[str]:
+    """A line on the functions that gave graphs, if there is something to say."""
     if run.counts["graphs"]:
         shares = [f"{function.name} {function.graphs or 'none'}" for function in run.compiled]
         yield f"Graphs: {first_few(shares)}{_operators(run)}"
     elif run.counts["functions"] == 0 and run.complete and not run.exports:
         yield "Nothing was compiled."
+
+
+def _times(run: Run) -> Iterator[str]:
+    time = run.time
     if time.conversions:
         summed = ", summed over ranks" if run.ranks[1:] else ""
         total = f"{duration(time.total_ms)} in {counted(time.conversions, 'conversion')}{summed}"

@@ -2,8 +2,9 @@ import os
 import shutil
 
 import pytest
-from analysis.logs import SOURCE, a_break, a_pass, a_run, d2s, record, write
+from analysis.logs import AFTER_CALL, FILE, SOURCE, a_break, a_pass, a_run, d2s, record, write
 
+from d2s_logging._model import hints
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
 
@@ -41,17 +42,38 @@ class Page:
             selector,
         )
 
+    def script(self, source, *arguments):
+        return self.browser.execute_script(source, *arguments)
+
+    def resize(self, width):
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+
+    def clearance(self, selector):
+        """The pixels between the header and an element."""
+        bottom = "document.querySelector('header').getBoundingClientRect().bottom"
+        top = "arguments[0].getBoundingClientRect().top"
+        return self.script(f"return {top} - {bottom}", self.visible(selector)[0])
+
+    def back(self):
+        wait = "addEventListener('popstate', () => arguments[0]()); history.back()"
+        self.browser.execute_async_script(wait)
+
     def texts(self, selector):
         return [" ".join(element.text.split()) for element in self.visible(selector)]
 
     def click(self, selector, words):
-        next(element for element in self.visible(selector) if words in element.text).click()
+        found = next(element for element in self.visible(selector) if words in element.text)
+        self.script("arguments[0].scrollIntoView({block: 'nearest'})", found)
+        found.click()
 
 
 @pytest.fixture
 def page(browser, tmp_path):
     """Whatever a test does, the page loads nothing and logs no error."""
-    yield Page(browser, tmp_path / "report.html")
+    opened = Page(browser, tmp_path / "report.html")
+    opened.resize(1400)
+    yield opened
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
     assert browser.get_log("browser") == []
 
@@ -65,7 +87,7 @@ def test_the_page_opens_with_the_verdict_and_the_findings(page):
     ]
     first, second = page.texts(".finding")
     assert first.startswith("break in Net.forward data_dependent_branch 5 times")
-    assert "model.py:12 if y.sum() > 0: cause the condition is a tensor hint" in first
+    assert "model.py:12 if y.sum() > 0: cause the condition is a tensor" in first
     assert "argument x: shape [3] → [5]" in second
 
 
@@ -92,8 +114,7 @@ def test_a_finding_leads_to_its_marked_line(page):
     page.click(".functions > nav a", "helper")
     assert page.texts(".marked") == []
     page.click(".finding a", "model.py:12")
-    page.browser.execute_async_script("requestAnimationFrame(arguments[0])")
-    assert page.texts(".marked:target") == ["if y.sum() > 0:"]
+    assert page.texts(".marked.target") == ["if y.sum() > 0:"]
     assert page.texts(".marked + .remark")[0].startswith("break in Net.forward")
 
 
@@ -121,12 +142,10 @@ def test_search_keeps_what_matches_and_opens_the_pass_that_holds_it(page):
     assert page.texts(".finding") == []
     assert page.texts("h2") == ["Functions"]
     search.clear()
-    search.send_keys("_jst.call(\n")
-    assert page.texts("#matches") == ["1 of 1"]
+    search.send_keys("_jst.call(\n\n")
+    assert page.texts("#matches") == ["2 of 2"]  # the first is in the final code
     assert page.texts(".changed .new") == ["y = _jst.call(helper)(x)"]
-    assert (
-        page.browser.execute_script("return `${[...CSS.highlights.get('match')]}`") == "_jst.call("
-    )
+    assert page.script("return `${[...CSS.highlights.get('chosen')]}`") == "_jst.call("
     search.send_keys("\ue003" * len("_jst.call("))  # backspace
     assert len(page.texts(".finding")) == 2
 
@@ -137,12 +156,22 @@ def test_logged_text_stays_text(page):
     fixed = Key.EVENT, Key.TIMESTAMP, Key.CODE_LANGUAGE
     page.open(
         {k: f"{v}{text}" if isinstance(v, str) and k not in fixed else v for k, v in fields.items()}
-        for fields in a_run(hint="hint", exception_stack="stack")
+        for fields in [
+            record(Event.RUN_STARTED, script="s"),
+            *a_run(hint="`hint`", hint_id="id", exception_stack="stack"),
+            record(Event.PROBED, probe_label="p", probe_dtype="d", probe_shape=[text]),
+            record(Event.EXPORTED, export_path="p", export_inputs=[text]),
+            record(Event.RUN_FINISHED, exception_type="E"),
+            record(Event.RUN_STARTED, run="other", script="s"),
+        ]
     )
     count = "return document.querySelectorAll('img, u, script').length"
     assert page.browser.execute_script(count) == 1  # the page's own script
     spelled = text.replace("\u202e", "\\u202e")
-    for selector in (".finding h3", ".finding dd", ".source .line", ".calls li", ".passes nav a"):
+    for selector in (
+        *(".finding h3", ".finding dd", ".source .line", ".calls li", ".passes nav a"),
+        *(".probe", ".export", ".note.failure", ".overview a"),
+    ):
         assert any(spelled in shown for shown in page.texts(selector)), selector
 
 
@@ -159,6 +188,188 @@ def test_the_page_follows_the_light_or_dark_setting(page):
         ]
     assert colours["dark"][1] < 50 < 200 < colours["dark"][0]
     assert colours["light"][0] < 50 < 200 < colours["light"][1]
+
+
+def probes():
+    for step in range(1, 301):
+        for label, size in ("embed", 0.1), ("head", 100.0):
+            figures = {"probe_min": -size, "probe_max": size * step / 300, "probe_shape": [2]}
+            yield record(Event.PROBED, probe_label=label, **figures)
+        bad = {"probe_nans": 2 * (step == 151), "probe_min": 0.0, "probe_max": 1.0}
+        yield record(Event.PROBED, probe_label="embed", probe_gradient=True, **bad)
+
+
+@pytest.mark.system
+def test_probes_are_in_order_with_their_ranges_by_layer_and_by_step_and_nans_marked(page):
+    page.open(probes())
+    assert page.texts(".probe[data-search]") == [
+        "embed [2] -0.1 to 0.1 300 steps",
+        "head [2] -100 to 100 300 steps",
+        "embed gradient 0 to 1 NaN at step 151 300 steps",
+    ]
+    embed, head, gradient = (bar.rect for bar in page.visible(".probe .track span"))
+    assert head["x"] < embed["x"] < gradient["x"]
+    assert head["width"] > embed["width"] > 20
+    (mark,) = page.visible("path.nan")
+    assert 49 < page.script("return arguments[0].getBBox().x", mark) < 51
+    assert 60 <= page.visible("path.range")[0].get_attribute("d").count("M") <= 120
+    assert page.texts(".finding")[0].startswith("nan in Net.forward the first")
+
+
+@pytest.mark.system
+def test_the_final_code_has_a_full_width_view_that_can_be_copied(page):
+    final = AFTER_CALL + f"    {'long_name.' * 40}end()\n"
+    page.open([*a_run(), *a_pass(100, "All Transformers", final)])
+    (view,) = page.visible(".final pre")
+    assert view.rect["width"] > page.visible(".functions > .panel")[0].rect["width"] - 40
+    assert view.rect["height"] < 8 * 20  # no line is broken
+    page.click(".copy", "Copy")
+    assert page.script("return getSelection().toString()") == final.rstrip()
+
+
+@pytest.mark.system
+def test_a_selection_in_a_diff_takes_one_side(page):
+    from selenium.webdriver import ActionChains
+
+    page.open(a_run())
+    first, *_, last = page.visible(".diff .new code")
+    page.script("arguments[0].scrollIntoView({block: 'center'})", first)
+    ActionChains(page.browser).drag_and_drop(first, last).perform()
+    selected = page.script("return getSelection().toString()")
+    assert (selected.count("y = helper(x)"), selected.count("y.sum()")) == (1, 1)
+
+
+@pytest.mark.system
+def test_several_runs_open_with_each_one_s_script_and_state(page):
+    def run(name, *records):
+        own = [record(Event.RUN_STARTED, script=f"{name}.py"), record(Event.GRAPH), *records]
+        return [fields | {Key.RUN: name} for fields in own]
+
+    end, crash = record(Event.RUN_FINISHED), record(Event.RUN_FINISHED, exception_type="KeyError")
+    page.open(
+        run("a", end) + run("b", record(Event.FAILED), end) + run("c", crash) + run("d", a_break())
+    )
+    assert page.texts(".overview b") == ["Run 1", "Run 2", "Run 3", "Run 4"]
+    assert page.texts(".overview .badge") == [
+        *("no findings", "1 failure", "ended by KeyError", "cut short")
+    ]
+    assert page.clearance(".overview a:last-child") < 300
+    page.click(".overview a", "c.py")
+    assert page.texts(".run.target .note")[0].startswith("An exception ended c.py")
+    assert "0 failures" not in page.texts(".run.target .tile")
+
+
+@pytest.mark.system
+def test_each_finding_has_a_link_that_survives_another_report(page):
+    records = [*a_run(), record(Event.FALLBACK, line=12, reason="data_dependent_branch")]
+    page.open(records)
+    links = page.script("return [...document.querySelectorAll('.permalink')].map(a => a.href)")
+    assert len(set(links)) == 3
+    earlier = record(Event.FAILED, run="earlier", timestamp="2026-01-01T00:00:00.000000Z")
+    rerun = [fields | {Key.RUN: "again"} for fields in records]
+    for others in [earlier, record(Event.FAILED, function="other"), *records], rerun:
+        page.open(others)
+        for link, kind in zip(links, ["break", "fallback", "recompile"], strict=True):
+            page.browser.get("about:blank")
+            page.browser.get(link)
+            assert page.texts(".finding.target > h3 .badge") == [kind]
+
+
+@pytest.mark.system
+def test_a_recompile_s_link_shows_the_line_that_it_names(page):
+    page.open(a_run(line_text="model(batch)"))
+    page.click(".finding .place a", "model.py:40")
+    assert page.texts(".target .line") == ["model(batch)"]
+
+
+def many_functions():
+    for n in range(60):
+        name = "Attention.forward" if n == 50 else f"Layer{n}.forward"
+        code = "def forward(x):\n" + "    x = attention(x)\n" * 60
+        yield record(Event.SOURCE, function=name, line=100 * n, code=code, conversion=f"c{n}")
+
+
+@pytest.mark.system
+def test_search_offers_functions_by_name_first_and_back_returns(page):
+    page.open([*a_run(), *many_functions()])
+    (search,) = page.visible("#search")
+    search.send_keys("attention")
+    assert page.texts("#offers a") == [f"Attention.forward {FILE}:5000"]
+    search.send_keys("\n")
+    assert page.texts(".functions > .panel > h3")[0].startswith("Attention.forward")
+    assert 0 <= page.clearance(".functions > .panel") < 30
+    page.back()
+    assert page.browser.current_url == page.path.as_uri()
+    assert page.script("return scrollY") == 0
+
+
+@pytest.mark.system
+def test_a_chosen_function_opens_at_its_top_and_back_returns_to_the_last(page):
+    page.open([*a_run(), *many_functions()])
+    page.click(".functions > nav a", "Layer1.")
+    page.script("scrollBy(0, 400)")
+    page.click(".functions > nav a", "Layer2.")
+    assert 0 <= page.clearance(".functions > .panel") < 30
+    page.back()
+    assert page.texts(".functions > .panel > h3")[0].startswith("Layer1.")
+    assert page.clearance(".functions > .panel") < -300
+
+
+@pytest.mark.system
+def test_conversions_say_which_is_the_first_and_why_each_later_one_happened(page):
+    def conversion(number, *records):
+        code = record(Event.TRANSFORMED, pass_level=100, code=f"x = {number}")
+        own = [*records, code, record(Event.FINISHED, duration=1)]
+        return [f | {Key.CONVERSION: f"c{number}", Key.DEFINITION_LINE: 10} for f in own]
+
+    recompile = record(Event.RECOMPILED, change_subject="argument x", change_aspect="identity")
+    later = conversion(2, record(Event.GRAPH, line=12)) + conversion(3, recompile) + conversion(4)
+    page.open(conversion(1) + later)
+    expected = [
+        *("first conversion", "conversion 2: continues from line 12"),
+        *("conversion 3: argument x: another object", "conversion 4: no cause was logged"),
+    ]
+    assert page.texts("[data-search] > .why") == page.texts(".final .quiet") == expected
+
+
+@pytest.mark.system
+def test_a_phone_gets_one_column_diffs_timeline_bars_and_targets_below_the_header(page):
+    page.resize(390)
+    page.open([*a_run(), *probes()])
+    old, new = (line.rect for line in page.visible(".changed .line"))
+    assert old["x"] == new["x"] and old["y"] < new["y"]
+    assert old["width"] > 300
+    assert page.texts(".diff .line").count("y = helper(x)") == 1
+    assert page.visible(".timeline .track span")[0].rect["width"] > 250
+    assert page.script("return document.documentElement.scrollWidth <= innerWidth")
+    for part in ("Findings", "Conversions", "Functions"):
+        page.click("header nav a", part)
+        assert 0 <= page.clearance(".target") < 30
+
+
+@pytest.mark.system
+def test_a_hint_leads_to_its_entry_and_only_used_entries_are_there(page):
+    entry = hints.entry(hints.ids()[0])
+    page.open([a_break(hint="Do so.", hint_id=entry.id), a_break(hint="Old.", hint_id="../gone")])
+    page.click(".finding dd a", entry.id)
+    assert len(page.visible(".entry")) == len(page.visible(".finding dd a")) == 1
+    page.click(".entry.target summary", "before and after")
+    shown = [view.get_property("textContent") for view in page.visible(".entry pre")]
+    assert shown == [entry.before.rstrip(), entry.after.rstrip()]
+
+
+@pytest.mark.system
+def test_exports_more_causes_and_ranks_that_differ_in_a_cause_are_told_with_no_backtick(page):
+    records = [a_break(rank=rank, reason_text=f"cause {n}") for rank in (0, 1) for n in range(4)]
+    records += [a_break(rank=rank, reason_text=f"own {rank}", verbosity=0) for rank in (0, 1)]
+    export = {"export_inputs": ["x: int64[?]"], "export_mode": "train", "export_path": "net"}
+    page.open([*records, record(Event.EXPORTED, **export)])
+    (text,) = page.texts("main")
+    assert "cause 2 (and 3 more causes)" in text
+    assert "rank 1: same counts, for another cause: own 1" in text
+    assert "Exported Net.forward to net mode train inputs x: int64[?]" in text
+    assert "d2s run -v 1" in text
+    assert "`" not in text
 
 
 def html_of(tmp_path, records):

@@ -52,6 +52,11 @@ def lines(code: str) -> list[Markup]:
     return [Markup(line) for line in source_lines(_html(_tokens(code)))]
 
 
+def block(code: str) -> Markup:
+    """For a `pre` element."""
+    return Markup("\n").join(lines(code))
+
+
 def side_by_side(before: str, after: str) -> Diff:
     old, new = source_lines(printable(before)), source_lines(printable(after))
     diff = Diff()

@@ -1,8 +1,11 @@
 "use strict";
-// Tabs and search. The page is whole without this script, which never writes logged text.
+// Tabs, history and search. The page is whole without this script, which writes no markup.
 
 const MOST_HIGHLIGHTS = 2000;
+const MOST_OFFERS = 8;
 const search = document.getElementById("search");
+const offers = document.getElementById("offers");
+const header = document.querySelector("header");
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const panelsOf = (tabs) => all(":scope > .panel", tabs);
 const tabOf = (panel) => panel.parentElement.querySelector(`:scope > nav a[href="#${panel.id}"]`);
@@ -23,12 +26,46 @@ function reveal(element) {
   }
 }
 
+// An address from the report of an earlier run leads to the same part of the latest run.
+function targetOf(hash) {
+  const part = hash.match(/^#run\w+(-[\w-]+)$/)?.[1];
+  return document.getElementById(hash.slice(1)) ?? (part && all(`[id$="${part}"]`).at(-1));
+}
+
 function followAddress() {
-  const target = document.getElementById(location.hash.slice(1));
+  const target = targetOf(location.hash);
+  document.querySelector(".target")?.classList.remove("target");
   if (!target) return;
   if (target.closest("[hidden]")) filter((search.value = ""));
   reveal(target);
+  target.classList.add("target");
+  if (target.matches(".passes > .panel") && isInView(target.parentElement)) return;
   target.scrollIntoView({ block: target.matches(".line") ? "center" : "start" });
+}
+
+function isInView(element) {
+  const { top } = element.getBoundingClientRect();
+  return top >= header.offsetHeight && top < innerHeight - 100;
+}
+
+// Keeps the view in the present entry of the history, for Back, and starts another entry.
+function leaveFor(hash) {
+  const view = { tabs: all(".panel.current").map((panel) => panel.id), query: search.value, y: scrollY };
+  history.replaceState(view, "");
+  history.pushState(null, "", hash);
+}
+
+function go(hash) {
+  if (hash !== location.hash) leaveFor(hash);
+  offers.hidden = true;
+  followAddress();
+}
+
+function restore(view) {
+  if (view.query !== search.value) filter((search.value = view.query));
+  offers.hidden = true;
+  for (const id of view.tabs) select(document.getElementById(id));
+  scrollTo(0, view.y);
 }
 
 // The ranges of a query in an element's text. A match may span several tokens of code.
@@ -51,12 +88,35 @@ function* rangesIn(element, pattern) {
   }
 }
 
+// The tabs of the functions whose names hold a query. A whole part of a name is the best match.
+function functionsNamed(query) {
+  const nameOf = (tab) => tab.firstElementChild.textContent.toLowerCase();
+  const isPart = (tab) => `.${nameOf(tab)}.`.includes(`.${query}.`);
+  const tabs = all(".functions > nav a").filter((tab) => query && nameOf(tab).includes(query));
+  return tabs.sort((a, b) => isPart(b) - isPart(a));
+}
+
+function offer(tabs) {
+  const links = tabs.slice(0, MOST_OFFERS).map((tab) => {
+    const link = document.createElement("a");
+    const place = document.createElement("small");
+    place.textContent = tab.title;
+    link.href = tab.hash;
+    link.append(tab.firstElementChild.textContent, " ", place);
+    return link;
+  });
+  offers.replaceChildren(...links);
+  offers.hidden = !links.length;
+}
+
+let named = []; // Enter visits these functions, and then the matches
 let matches = [];
 let position = -1;
 
 function filter(query) {
   const pattern = new RegExp(query.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "gi");
   const active = query.trim() !== "";
+  named = functionsNamed(query.trim().toLowerCase());
   matches = [];
   position = -1;
   for (const item of all("[data-search]")) {
@@ -71,28 +131,52 @@ function filter(query) {
   for (const tabs of all(".functions")) {
     const first = panelsOf(tabs).find((panel) => !panel.hidden);
     if (first && tabs.querySelector(":scope > .current").hidden) select(first);
-    const match = matches.find((range) => range.startContainer.parentElement.closest(".functions") === tabs);
-    if (match) reveal(match.startContainer.parentElement);
+    const tab = named.find((link) => tabs.contains(link));
+    const match = matches.find((range) => tabs.contains(range.startContainer));
+    if (tab || match) reveal(tab ? targetOf(tab.hash) : match.startContainer.parentElement);
   }
   CSS.highlights?.set("match", new Highlight(...matches));
   CSS.highlights?.delete("chosen");
+  offer(named);
   tell(active);
 }
 
 function tell(active) {
   const count = matches.length + (matches.length === MOST_HIGHLIGHTS ? "+" : "");
-  const words = position < 0 ? `${count} found` : `${position + 1} of ${count}`;
+  const index = position - named.length;
+  let words = index < 0 ? `${count} found` : `${index + 1} of ${count}`;
+  if (position >= 0 && index < 0) words = `function ${position + 1} of ${named.length}`;
   document.getElementById("matches").textContent = active ? words : "";
 }
 
 function step(by) {
-  if (!matches.length) return;
-  position = (Math.max(position, by < 0 ? 0 : -1) + by + matches.length) % matches.length;
-  const element = matches[position].startContainer.parentElement;
-  reveal(element);
-  element.scrollIntoView({ block: "center" });
-  CSS.highlights?.set("chosen", new Highlight(matches[position]));
+  const stops = named.length + matches.length;
+  if (!stops) return;
+  const wasAtMatch = position >= named.length;
+  position = (Math.max(position, by < 0 ? 0 : -1) + by + stops) % stops;
+  if (position < named.length) {
+    go(named[position].hash);
+  } else {
+    if (!wasAtMatch) leaveFor(location.hash);
+    const match = matches[position - named.length];
+    offers.hidden = true;
+    reveal(match.startContainer.parentElement);
+    match.startContainer.parentElement.scrollIntoView({ block: "center" });
+    CSS.highlights?.set("chosen", new Highlight(match));
+  }
   tell(true);
+}
+
+// The code stays selected, so that it can be copied by hand where the browser refuses.
+async function copy(button) {
+  const code = button.closest(".final").querySelector("pre");
+  getSelection().selectAllChildren(code);
+  const written = navigator.clipboard?.writeText(code.textContent) ?? Promise.reject();
+  button.textContent = await written.then(() => "Copied", () => "Selected");
+}
+
+function measureHeader() {
+  document.documentElement.style.setProperty("--header", `${header.offsetHeight}px`);
 }
 
 for (const tabs of all(".tabs")) {
@@ -100,21 +184,33 @@ for (const tabs of all(".tabs")) {
   if (first) select(first);
 }
 document.body.classList.add("scripted");
+history.scrollRestoration = "manual";
+measureHeader();
+new ResizeObserver(measureHeader).observe(header);
 followAddress();
 
-addEventListener("hashchange", followAddress);
+addEventListener("popstate", (event) => (event.state ? restore(event.state) : followAddress()));
 addEventListener("click", (event) => {
   const link = event.target.closest("a");
-  if (link?.closest(".tabs > nav")) {
-    event.preventDefault(); // a tab changes in place, and the page stays where it is
-    select(document.getElementById(link.hash.slice(1)));
-    history.replaceState(null, "", link.hash);
-  } else if (link?.hash === location.hash) {
-    followAddress();
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    go(link.hash);
+  } else if (event.target.matches(".copy")) {
+    event.preventDefault();
+    copy(event.target);
+  } else if (event.target !== search) {
+    offers.hidden = true;
   }
 });
+// A selection in a diff stays on the side where it began.
+addEventListener("pointerdown", (event) => {
+  const line = event.target.closest(".diff .line");
+  if (line) line.closest(".diff").dataset.side = line.matches(".old") ? "old" : "new";
+});
 addEventListener("keydown", (event) => {
-  if (event.target === search) {
+  if (event.key === "Escape") {
+    offers.hidden = true;
+  } else if (event.target === search) {
     if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
   } else if (event.key === "/") {
     event.preventDefault();

@@ -4,6 +4,8 @@ import dataclasses
 from collections import defaultdict
 from typing import Final
 
+from d2s_logging._analysis.history import History, conversion_of, process_of
+from d2s_logging._analysis.tally import function_of
 from d2s_logging._analysis.values import moment
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
@@ -15,6 +17,8 @@ _DEEPEST: Final = 30
 class Bar:
     name: str
     file: str | None
+    line: int | None
+    why: str
     rank: int | None
     failed: bool
     start: float  # in ms
@@ -31,7 +35,7 @@ class Timeline:
     ms: float
 
 
-def timeline(ends: list[Fields]) -> Timeline:
+def timeline(ends: list[Fields], history: History) -> Timeline:
     """From the typed records that end conversions. A child's comes before its parent's.
 
     A summary of repeats has no place in time.
@@ -39,8 +43,8 @@ def timeline(ends: list[Fields]) -> Timeline:
     waiting: dict[object, list[Bar]] = defaultdict(list)
     for fields in ends:
         get = fields.get
-        if Key.REPEATS not in fields and (bar := _bar(fields)) is not None:
-            process = get(Key.RUN), get(Key.RANK), get(Key.PID)
+        if Key.REPEATS not in fields and (bar := _bar(fields, history)) is not None:
+            process = process_of(fields), get(Key.RANK)
             if Key.CONVERSION in fields:
                 bar.children = waiting.pop((process, fields[Key.CONVERSION]), [])
             waiting[process, get(Key.PARENT)].append(bar)
@@ -54,13 +58,14 @@ def timeline(ends: list[Fields]) -> Timeline:
     return Timeline(roots, max(busy_until - origin - idle, 0.001))
 
 
-def _bar(fields: Fields) -> Bar | None:
+def _bar(fields: Fields, history: History) -> Bar | None:
     get = fields.get
     end, ms = moment(fields), get(Key.DURATION)
     if end is None or ms is None:
         return None
     failed, start = fields[Key.EVENT] == Event.FAILED, end.timestamp() * 1000 - ms
-    return Bar(get(Key.FUNCTION, "?"), get(Key.FILE), get(Key.RANK), failed, start, ms)
+    (name, file, line), why = function_of(fields), history.told.get(conversion_of(fields), "")
+    return Bar(name or "?", file, line, why, get(Key.RANK), failed, start, ms)
 
 
 def _place(bar: Bar, origin: float, idle: float, depth: int) -> None:
