@@ -104,7 +104,7 @@ class LateHooks:
         self._names, self._history, self._site = Names.of(frame), frame.history, frame.site
         self._layers: dict[str, tuple[list[Site], list[str]]] = {}  # by path: its call, its tables
         for guard in frame.last_attempt.guards:
-            is_skipped = guard.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"
+            is_skipped = getattr(guard.create_fn, "__name__", "") == "EMPTY_NN_MODULE_HOOKS_DICT"
             if is_skipped and (found := _HOOKS.fullmatch(guard.name)):
                 if found[1] not in self._layers:
                     self._layers[found[1]] = (frame.user_stack(guard.user_stack), [])

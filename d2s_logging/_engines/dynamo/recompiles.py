@@ -24,7 +24,8 @@ from d2s_logging._model.fields import Aspect, Fields
 from d2s_logging._model.hints import engine_advice, hint
 from d2s_logging._model.reasons import Reason
 
-_OWN_USE: Final = re.compile(r"torch[/\\](_higher_order_ops|nn[/\\]attention)")
+# An eager `torch.cond`, and the like, calls `torch.compile` with options that no user can change.
+_OWN_USE: Final = re.compile(r"torch[/\\]_higher_order_ops")
 _ADVICE: Final = re.compile(r"\(HINT: (?!guard on )(.*)\)$", re.M)
 
 
@@ -95,7 +96,7 @@ class _Earlier(NamedTuple):
 
 def explain(frame: Frame, scope: Scope, result: Any) -> Recompile | None:
     """Why the frame was compiled again, if it was. `result` is what torch made of it this time."""
-    if not frame.failed_guards:
+    if not frame.failed_guards or _OWN_USE.search((frame.written or frame.code).co_filename):
         return None
     manager = getattr(getattr(result, "guarded_code", None), "guard_manager", None)
     now = list(getattr(manager, "code_parts", ()))
@@ -119,8 +120,6 @@ def explain(frame: Frame, scope: Scope, result: Any) -> Recompile | None:
         known = [each.known.advice for _, each in frame.failed_guards if each.known]
         subject = first.change.subject if first else ""
         advice = next((each[subject] for each in known if subject in each), {})
-    elif _OWN_USE.search((frame.written or frame.code).co_filename):
-        pass  # torch itself calls `torch.compile` here, with options that the user can't change
     elif first and _is_shape(first):
         advice = _for_shape(frame, first, differences, now, fixed_at)
     elif first:

@@ -19,7 +19,6 @@ from d2s_logging._model.fields import Key, Language
 AOT: Final = "torch._functorch._aot_autograd"
 
 _DYNAMO, _FORWARD, _BACKWARD = (1, "dynamo_graph"), (2, "aot_forward"), (3, "aot_backward")
-_text = graph_text
 _SHOWS: Final = "AOTAutograd's graphs and time"
 
 
