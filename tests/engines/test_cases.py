@@ -7,6 +7,7 @@
 # hint: REGEX                           matches a finding's hint
 # says: REGEX                           matches a finding's message
 # avoids: REGEX                         matches no finding's hint or message
+# needs: HINT_ID                        skipped on the versions that this entry isn't for
 """
 
 import json
@@ -14,7 +15,9 @@ import re
 
 import pytest
 from forks import forked
-from support import ROOT, findings, named, read_log, story
+from support import ROOT, findings, installed, named, read_log, story
+
+from d2s_logging._model import hints
 
 CASES = sorted((ROOT / "tests" / "cases").rglob("*.py"))
 MARK = re.compile(r"([^#]*)# (expect|never|absent|cause|hint|says|avoids): (.+)")
@@ -44,6 +47,9 @@ def holds(records, number, code, verb, rest):
 @pytest.mark.engine
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_a_known_problem_is_reported_at_its_line(case):
+    for hint_id in re.findall(r"# needs: (.+)", case.read_text(encoding="utf-8")):
+        if not (entry := hints.entry(hint_id)).applies(installed):
+            pytest.skip(f"the case is for {entry.needs}")
     forked("-v", "2", "--sink", "jsonl:log.jsonl", case, status=None, _D2S_STRICT="")
     records = read_log("log.jsonl")
     assert records

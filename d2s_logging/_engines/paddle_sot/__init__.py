@@ -16,7 +16,6 @@ from d2s_logging._model.events import Event
 
 _EXECUTOR: Final = "paddle.jit.sot.opcode_translator.executor"
 _SIMULATOR: Final = f"{_EXECUTOR}.opcode_executor:OpcodeExecutor"
-_JUDGE: Final = f"{_EXECUTOR}.opcode_executor:need_fallback"
 _STATIC_FUNCTION: Final = "paddle.jit.dy2static.program_translator:SymbolicStaticFunction"
 _OWN_CODE: Final = "which frames are this package's own"
 
@@ -27,6 +26,7 @@ def hooks(trigger: str) -> list[Hook]:
     statements = Statements()
     calls = Calls(history, lookups, statements.snapshots)
     translate = partial(frames.translate, history, lookups)
+    judge = partial(graphs.judge, statements)
     return [
         Hook("paddle.framework.core:eval_frame_skip_file_prefix", exempt.skip_our_files, _OWN_CODE),
         observe(f"{cache.CLASS}.translate", translate, shows="conversions and their findings"),
@@ -35,14 +35,19 @@ def hooks(trigger: str) -> list[Hook]:
         observe(f"{_SIMULATOR}.transform", frames.simulate, shows="fallbacks"),
         observe(f"{_SIMULATOR}.check_code_simulatable", frames.simulate, shows="some fallbacks"),
         observe(f"{_SIMULATOR}._break_graph_when_if", frames.break_at_if, shows="graph breaks"),
-        observe(f"{_SIMULATOR}._break_graph_when_call", frames.break_at_call, shows="graph breaks"),
-        observe(_JUDGE, graphs.judge, shows="graphs"),
-        *statements.hooks(_JUDGE),
+        *(
+            observe(
+                f"{_SIMULATOR}._break_graph_when_{kind}", frames.break_at_call, shows="graph breaks"
+            )
+            for kind in (["call", "for_loop"] if _breaks_in_loops() else ["call"])
+        ),
+        observe(f"{_EXECUTOR}.opcode_executor:need_fallback", judge, shows="graphs"),
+        *statements.hooks(),
         lines.hook(f"{_EXECUTOR}.pycode_generator:PyCodeGen.gen_pycode"),
-        observe(
+        replace(
             f"{_EXECUTOR}.variables.base:VariableBase.__init__",
-            state.note_variable,
-            shows="which strings are run-time values",
+            state.noting_variables,
+            "which strings are run-time values",
         ),
         replace(callees.CALL, callees.noting_calls, "callees and their source"),
         observe(f"{_SIMULATOR}Base.pop_call_stack_until_self", callees.inlined, shows="callees"),
@@ -56,3 +61,10 @@ def hooks(trigger: str) -> list[Hook]:
         replace(TRANSLATE, calls.watching_first, "why nothing compiled"),
         observe(f"{_STATIC_FUNCTION}.__init__", calls.note_spec, shows="an ignored input_spec"),
     ]
+
+
+def _breaks_in_loops() -> bool:
+    """Up to Paddle 3.2 a graph can end inside a `for` loop."""
+    from paddle.jit.sot.opcode_translator.executor.opcode_executor import OpcodeExecutor
+
+    return hasattr(OpcodeExecutor, "_break_graph_when_for_loop")

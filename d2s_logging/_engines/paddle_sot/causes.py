@@ -140,6 +140,8 @@ def _callee(error: BaseException) -> str:
         kind, callee = type(variable).__name__, attributes(variable).get("value")
         if kind.endswith("ClassVariable"):
             return f"class:{name_of(callee)}"
+        if kind == "TensorFunctionVariable":
+            return f"Tensor.{attributes(variable).get('method_name')}"
         if kind == "NumPyApiVariable":
             return f"numpy.{getattr(callee, '__name__', '')}"
         if kind == "BuiltinVariable":
@@ -158,7 +160,8 @@ def _library_call(executors: list[Any]) -> str:
     """The function that the user's line called, if the simulation stopped inside it."""
     inwards = [lines.wrapped_in(executor) or lines.code_in(executor) for executor in executors]
     foreign = [*itertools.takewhile(lambda c: not lines.is_users(c.co_filename), inwards[:0:-1])]
-    if foreign and foreign[0].co_name == "_dygraph_call_func":
+    names = [code.co_name for code in foreign]
+    if "_dygraph_call_func" in names and "forward" not in names:
         return "hooks"
     named = [code for code in foreign if code.co_name != "__call__"] or foreign
     return name_of(named[-1]) if named else ""

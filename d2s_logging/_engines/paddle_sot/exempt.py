@@ -4,13 +4,12 @@ After a break SOT translates every frame that starts, and the user's line may ha
 ours. A log handler's frame would then cost a translation, and could fail in one.
 """
 
-import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final
 
-from d2s_logging._engines.kit.hooks import Trap, leave_out_this_frame
+from d2s_logging._engines.kit.hooks import Trap
 from d2s_logging._engines.paddle_sot import lines
 
 _PACKAGE: Final = f"{Path(__file__).parents[2]}{os.sep}"
@@ -26,25 +25,18 @@ def skip_our_files(trap: Trap) -> Callable[[], None]:
     return lambda: None
 
 
-def skipping_our_callees(translate: Callable[..., Any]) -> Callable[..., Any]:
-    """Leave a frame untranslated if this package called it."""
+def skipping_our_callees(translate: Callable[..., Any]) -> property:
+    """Leave a frame untranslated if this package called it. A property adds no frame."""
     import paddle
     from paddle.jit.sot.opcode_translator.executor import executor_cache
 
     eager = (executor_cache.CustomCode(None, True), executor_cache.dummy_guard)
     nodes = [paddle.framework.core.DummyGuardNode] if hasattr(executor_cache, "GuardChain") else []
 
-    @functools.wraps(translate)
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        if _is_called_by_us():
-            return (*eager, *([node()] for node in nodes))
-        try:
-            return translate(*args, **kwargs)
-        except BaseException as error:
-            leave_out_this_frame(error)
-            raise
+    def skip(*args: Any, **kwargs: Any) -> Any:
+        return (*eager, *([node()] for node in nodes))
 
-    return watched
+    return property(lambda cache: skip if _is_called_by_us() else translate.__get__(cache))
 
 
 def _is_called_by_us() -> bool:

@@ -1,46 +1,50 @@
 """A frame's graph: whether Paddle keeps it, and its statements as text."""
 
-import ast
 from typing import Any, Final
 
 from d2s_logging._core.reporter import follows_from
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import shown
 from d2s_logging._engines.kit.hooks import Watch
+from d2s_logging._engines.paddle_common import frozen
 from d2s_logging._engines.paddle_sot import callees, causes, state
 from d2s_logging._engines.paddle_sot.paths import Paths
 from d2s_logging._engines.paddle_sot.state import Cause, Translation
+from d2s_logging._engines.paddle_sot.statements import Statements, watcher_of
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key, Language
 from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
-from d2s_logging._trap import suppress
 
 _PASS: Final = (1, "OpcodeExecutor")
 
 
-def judge(compiled: Any) -> Watch:
+def judge(statements: Statements, compiled: Any) -> Watch:
     """Paddle traces a frame's statements, to tell whether their graph is worth keeping."""
     if (translation := state.translation()) is None:
         return
-    graph, (statements, *_) = compiled
-    if not statements.statements:
+    graph, (listing, *_) = compiled
+    if not listing.statements:
         return
     if wanted(Event.DUMPED):
         translation.hide_values()
-    outcome = yield
+    watcher = watcher_of(translation)
+    with frozen.watching(watcher if translation.rewritten else None):
+        outcome = yield
     if outcome.error is not None:
         return
 
     def text() -> str:
         translation.hide_values()
-        return _listing(translation, statements)
+        return _text(translation, listing)
 
     translation.transformed(*_PASS, text, True, Language.GRAPH)
     if outcome.result:
         translation.discarded = graph.graph_size()
         return
     translation.applied(*_PASS, True, None)
+    if wanted(Event.FROZEN):
+        statements.remember(translation, graph, listing, watcher)
     if wanted(Event.GRAPH):
         fields = {Key.OP_COUNT: graph.graph_size()}
         found = translation.history.findings.setdefault(translation.site, {})
@@ -65,17 +69,7 @@ def report_discarded(translation: Translation) -> None:
     history.report(translation, Event.FALLBACK, cause, fields)
 
 
-def layer_name(translation: Translation, paths: Paths, layer: object) -> str | None:
-    """`self.blocks[0].fc`, for a layer that is one statement of the graph."""
-    tracker = translation.layers.get(id(layer))
-    if tracker is not None and tracker.is_traceable():
-        with suppress(LookupError, SyntaxError):
-            path = ast.parse(tracker.trace_value_from_frame().inlined_expr, mode="eval").body
-            return paths.subject(path).expression
-    return None
-
-
-def _listing(translation: Translation, graph: Any) -> str:
+def _text(translation: Translation, graph: Any) -> str:
     """As Python. Paddle's own text flattens the arguments, and runs the user's `__repr__`."""
     paths = Paths(translation.frame, translation.codes.values())
     inputs = [*graph.inputs, *getattr(graph, "params", ())]
@@ -94,7 +88,7 @@ def _listing(translation: Translation, graph: Any) -> str:
         elif statement.type == "api":
             callee = callees.public_name(statement.api)
         elif statement.type == "layer" and (
-            name := layer_name(translation, paths, statement.layer())
+            name := paths.name_of(translation.layers.get(id(statement.layer())))
         ):
             callee, comment = name, f"  # {callee}"
         lines.append(f"    {_value(statement.outputs)} = {callee}({', '.join(parts)}){comment}")

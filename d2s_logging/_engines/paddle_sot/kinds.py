@@ -17,7 +17,7 @@ class Kind(NamedTuple):
     pattern: str
     reason: Reason
     cause: str  # one line, in which `\g<name>` stands for a group of the pattern
-    hints: Mapping[str, str] = {}  # the first whose pattern matches is given
+    hints: Mapping[str, str] = {}  # the first that fits the statement and the versions is given
 
 
 _BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
@@ -52,7 +52,7 @@ KINDS: Final = [
          "SOT can't follow the call of a layer that has hooks", {"paddle-sot-layer-hook": ""}),
     Kind(r"^\S+ (\S+ in (?P<callee>Logger\w*\.\w+|getLogger|debug|info|warning|error):|warn )",
          _CALL, "a graph can't hold a log call", {"paddle-sot-log-call": ""}),
-    Kind(r"^(?!\S+ \S+ in :)\S+ \S+ in (?P<callee>\S+): (?!.*Calling `Tensor\.(item|numpy|tolist))",
+    Kind(r"^\S+ (?!Tensor\.(item|numpy|tolist) )\S+ in (?P<callee>\S+): ",
          _CALL, r"SOT can't follow \g<callee>", {"paddle-sot-constant-call": _QUESTION}),
     Kind(r"^POP_JUMP\w*_NONE .*ControlFlowBreak", _SYNTAX,
          "SOT ends the graph where it tests a tensor against None, though no value is read",
@@ -63,7 +63,7 @@ KINDS: Final = [
           "paddle-sot-loop-exit": r"^if\b.*:\s+break\s*$",
           "paddle-sot-while": rf"^{_PURE}while\b",
           "paddle-sot-branch": rf"^{_PURE}{_NO_JUMP}((el)?if\b|.* if .* else )"}),
-    Kind(r"Calling `Tensor\.(?P<callee>item|numpy|tolist)`", _VALUE,
+    Kind(r"(^\S+ |API: )Tensor\.(?P<callee>item|numpy|tolist)\b", _VALUE,
          r"\g<callee>() needs a tensor's value, which a graph doesn't have yet", _READ_HINTS),
     Kind(r"^\S+ (?P<callee>int|float|bool|complex|range|round|max|min) .*TensorVar", _VALUE,
          r"\g<callee>() needs a tensor's value, which a graph doesn't have yet", _READ_HINTS),
@@ -92,15 +92,15 @@ KINDS: Final = [
           "paddle-sot-numpy-prod": r"\b(np|numpy)\.prod\((?P<name>[\w.]+)\.shape"}),
     Kind(r"builtin function: ndarray\.", _CALL, "SOT can't follow this operation on a NumPy array",
          {"paddle-sot-numpy": rf"{_NO_TEST}.*\.numpy\(\)"}),
-    Kind(r"(API: |Calling `)Tensor\.(?P<callee>\w+)", _CALL,
+    Kind(r"(^\S+ |API: )Tensor\.(?P<callee>\w+)", _CALL,
          r"SOT can't follow Tensor.\g<callee>"),
     Kind(r"^RAISE_VARARGS", Reason.OTHER, "an error is raised, and the function then stays eager",
          {"paddle-sot-check": ""}),
     Kind(r"SotCaptured(?P<name>\w+)", Reason.OTHER, r"the simulation raised \g<name>"),
     Kind(r"^(BEFORE|SETUP)_WITH", _SYNTAX, "SOT can't translate a with statement",
          {"paddle-sot-no-grad": r"^with [\w.]*\bno_grad\(\):", "paddle-sot-with": ""}),
-    Kind(r"^PUSH_EXC_INFO", _SYNTAX, "SOT doesn't translate a function that has a try statement",
-         {"paddle-sot-try": ""}),
+    Kind(r"^(PUSH_EXC_INFO|SETUP_FINALLY)", _SYNTAX,
+         "SOT doesn't translate a function that has a try statement", {"paddle-sot-try": ""}),
     Kind(r"^LOAD_FAST_AND_CLEAR", _SYNTAX,
          "from Python 3.12, SOT doesn't translate a function that has a comprehension",
          {"paddle-sot-comprehension": ""}),
@@ -108,7 +108,8 @@ KINDS: Final = [
     Kind(r"^IMPORT_", _SYNTAX, "SOT can't translate an import", {"paddle-sot-import": ""}),
     Kind(r"^(BUILD_SET|SET_ADD)", _SYNTAX, "SOT can't translate a set"),
     Kind(r"^MATCH_", _SYNTAX, "SOT can't translate this pattern of a match statement"),
-    Kind(r"Found RETURN_\w+ in for loop", _SYNTAX, "SOT can't translate a for loop that returns",
+    Kind(r"Found RETURN_\w+ in for loop", _SYNTAX,
+         "SOT can't translate a for loop that returns, or from Python 3.12 breaks to a return",
          {"paddle-sot-loop-helper": ""}),
     Kind(r"^FOR_ITER .*in closure", _SYNTAX,
          "SOT can't translate a for loop in a function that shares variables with a nested one",
@@ -128,5 +129,6 @@ def recognise(facts: str, statement: str) -> tuple[Reason, str, Fields] | None:
     for kind in KINDS:
         if match := re.search(kind.pattern, facts):
             rules = (Rule("", kind.reason, *hint) for hint in kind.hints.items())
-            return kind.reason, match.expand(kind.cause), diagnose(rules, facts, statement).hint
+            hints = (diagnose([rule], facts, statement).hint for rule in rules)
+            return kind.reason, match.expand(kind.cause), next(filter(None, hints), {})
     return None

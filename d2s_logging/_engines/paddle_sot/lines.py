@@ -135,21 +135,24 @@ def is_entry(frame: FrameType) -> bool:
 
 def simulated(function: Site) -> list[Site]:
     """The user's lines that SOT is simulating, outermost first, starting in `function`."""
-    stack: list[Site] = []
-    for depth, executor in enumerate(executors()):
-        code = code_in(executor)
+    return [*simulated_outwards(function)][::-1]
+
+
+def simulated_outwards(function: Site) -> Iterator[Site]:
+    """The same lines, innermost first, each found only when it is asked for."""
+    stack, line = executors(), None
+    while stack:
+        code = code_in(executor := stack.pop())
         if not is_users(code.co_filename):
             continue
-        line = line_at(code, instruction_in(executor).offset)
-        if is_resumed(code):
-            site = stack.pop() if stack else function
-        elif stack and is_comprehension(code):
-            site = stack.pop()
-        else:  # a decorator's line counts as one of the function that it wraps
-            owner = site_of(wrapped_in(executor) or code) if depth else function
-            site = owner._replace(path=code.co_filename)
-        stack.append(site._replace(line=line))
-    return stack
+        line = line or line_at(code, instruction_in(executor).offset)
+        if not stack:
+            path = function.path if is_resumed(code) else code.co_filename
+            yield function._replace(path=path, line=line)
+        elif not (is_resumed(code) or is_comprehension(code)):  # which are parts of their caller
+            # A decorator's line counts as one of the function that it wraps.
+            yield site_of(wrapped_in(executor) or code, line)._replace(path=code.co_filename)
+            line = None
 
 
 def executors() -> list[Any]:

@@ -12,6 +12,7 @@ from typing import Any, Final, NamedTuple
 
 from d2s_logging._engines.paddle_sot import lines
 from d2s_logging._engines.paddle_sot.state import attributes
+from d2s_logging._trap import suppress
 
 AT_BREAK: Final = "the value at the break"
 
@@ -93,6 +94,14 @@ class Paths:
                     return outer.then("[...]", index)
                 return outer.then(f"[{index}]")
         raise LookupError
+
+    def name_of(self, tracker: Any) -> str | None:
+        """`self.blocks[0].fc`, for the value that one of SOT's trackers leads to."""
+        if tracker is not None and tracker.is_traceable():
+            with suppress(LookupError, SyntaxError):
+                path = ast.parse(tracker.trace_value_from_frame().inlined_expr, mode="eval")
+                return self.subject(path.body).expression
+        return None
 
     def _member(self, owner: ast.expr, name: str) -> Subject:
         outer = self.subject(owner)

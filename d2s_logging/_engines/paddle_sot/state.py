@@ -1,7 +1,8 @@
 """What this adapter's hooks tell each other. SOT keeps one simulation for the whole process."""
 
-from collections.abc import Iterator
-from types import CodeType
+import functools
+from collections.abc import Callable
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 from weakref import ref
 
@@ -9,7 +10,6 @@ from d2s_logging._core.code import Site
 from d2s_logging._core.conversion import Conversion, current
 from d2s_logging._core.reporter import Reporter, follows_from
 from d2s_logging._engines.kit.changes import strings_in
-from d2s_logging._engines.kit.hooks import Watch
 from d2s_logging._engines.paddle_common.compiled import SOT
 from d2s_logging._engines.paddle_sot import lines
 from d2s_logging._model.events import Event
@@ -18,6 +18,7 @@ from d2s_logging._model.reasons import Reason
 
 ENGINE: Final = SOT
 
+_WORDLESS: Final = {type(None), bool, int, float, type, FunctionType, ModuleType}
 _OBJECTS: Final = {"ObjectVariable", "DataClassInstanceVariable"}
 
 
@@ -87,13 +88,14 @@ class Translation(Conversion):
 
     def line(self) -> Site:
         """The user's innermost line that is being simulated."""
-        return (lines.simulated(self.site) or [self.start])[-1]
+        return next(lines.simulated_outwards(self.site), self.start)
 
     def hide_values(self) -> None:
         """Hide the strings that the simulation has met so far, apart from the code's own."""
         variables, self.variables = self.variables, []
         for variable in variables:
-            self.hide(_run_time_strings(variable))
+            if type(value := vars(variable).get("value")) not in _WORDLESS:
+                self.hide(_run_time_strings(variable, value))
 
 
 def translation() -> Translation | None:
@@ -110,12 +112,16 @@ def this_call() -> tuple[int, int]:
     return id(step), step.step_count
 
 
-def note_variable(variable: Any, *args: Any, **kwargs: Any) -> Watch:
-    """The simulation has met a value."""
-    if running := translation():
-        running.variables.append(variable)
-    return
-    yield
+def noting_variables(initialise: Callable[..., None]) -> Callable[..., None]:
+    """Note each value that the simulation meets. There are too many for an observer."""
+
+    @functools.wraps(initialise)
+    def watched(variable: Any, *args: Any, **kwargs: Any) -> None:
+        if running := translation():
+            running.variables.append(variable)
+        initialise(variable, *args, **kwargs)
+
+    return watched
 
 
 def attributes(value: object) -> dict[str, Any]:
@@ -126,15 +132,13 @@ def attributes(value: object) -> dict[str, Any]:
         return {}
 
 
-def _run_time_strings(variable: Any) -> Iterator[str]:
-    held = vars(variable)
-    tracker, value = held.get("tracker"), held.get("value")
-    is_namespace = type(variable).__name__.endswith("GlobalVariable")
+def _run_time_strings(variable: Any, value: object) -> list[str]:
+    kind, tracker = type(variable).__name__, vars(variable).get("tracker")
     is_fixed = str(type(value).__module__).startswith(("d2s_logging", "_sitebuiltins"))
-    is_literal = type(tracker).__name__ == "ConstTracker"
-    if not (is_literal or is_namespace or is_fixed or _is_pythons(tracker)):
-        # Paddle quotes an object by its repr.
-        yield from strings_in(attributes(value) if type(variable).__name__ in _OBJECTS else value)
+    if is_fixed or kind.endswith("GlobalVariable") or type(tracker).__name__ == "ConstTracker":
+        return []
+    strings = [*strings_in(attributes(value) if kind in _OBJECTS else value)]  # its repr is quoted
+    return [] if strings and _is_pythons(tracker) else strings
 
 
 def _is_pythons(tracker: object) -> bool:

@@ -12,17 +12,15 @@ from types import FunctionType
 from typing import Any, Final
 
 from d2s_logging._core.code import Site, code_of
-from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.frozen.snapshot import Read, Snapshot
 from d2s_logging._engines.kit.frozen.state import Summary, follow
 from d2s_logging._engines.kit.hooks import Hook, Watch, leave_out_this_frame, observe, replace
 from d2s_logging._engines.paddle_common import frozen, marks
 from d2s_logging._engines.paddle_common.lines import locate_exactly
-from d2s_logging._engines.paddle_sot import graphs, state
+from d2s_logging._engines.paddle_sot import state
 from d2s_logging._engines.paddle_sot.paths import Paths
 from d2s_logging._engines.paddle_sot.state import ENGINE, Translation, attributes
-from d2s_logging._model.events import Event
 
 _SYMBOLIC: Final = "paddle.jit.sot.symbolic"
 _HINTS: Final = dict.fromkeys(("state", "mode", "hook"), "paddle-sot-stale-layer")
@@ -39,8 +37,8 @@ class Statements:
         self.snapshots: weakref.WeakKeyDictionary[Any, list[Snapshot]] = weakref.WeakKeyDictionary()
         self._sites: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
 
-    def hooks(self, judge: str) -> list[Hook]:
-        """`judge` is Paddle's function that keeps or discards a graph."""
+    def hooks(self) -> list[Hook]:
+        """On the making of statements, and of their operators."""
         shows, interpreter = "operators' lines", f"{_SYMBOLIC}.interpreter:Interpreter"
         return [
             observe(f"{_SYMBOLIC}.statement_ir:StatementIR.add_statement", self._note, shows=shows),
@@ -48,7 +46,6 @@ class Statements:
                 replace(f"{interpreter}.{k}", self._marking, shows)
                 for k in ("api", "method", "layer")
             ),
-            observe(judge, self._remember, shows="stale state"),
             observe(_REWRITE, _note_rewrite, shows="values frozen in a marked function"),
         ]
 
@@ -73,27 +70,29 @@ class Statements:
 
         return watched
 
-    def _remember(self, compiled: Any) -> Watch:
-        if not (wanted(Event.FROZEN) and (translation := state.translation())):
-            return
-        watcher = Watcher(translation, locate_exactly, frozen.HINTS | _MARKED_HINTS)
-        for function in translation.rewritten:
-            watcher.entered(function)
-        with frozen.watching(watcher if translation.rewritten else None):
-            outcome = yield
-        graph, (listing, *_) = compiled
-        if outcome.error is None and not outcome.result and listing.statements:
-            layers = Snapshot(ENGINE, _HINTS, list(self._reads(translation, listing)), [])
-            self.snapshots[graph] = [layers, watcher.finish()]
+    def remember(
+        self, translation: Translation, graph: Any, listing: Any, watcher: Watcher
+    ) -> None:
+        """Take the snapshots of a graph that Paddle keeps."""
+        layers = Snapshot(ENGINE, _HINTS, list(self._reads(translation, listing)), [])
+        self.snapshots[graph] = [layers, watcher.finish()]
 
     def _reads(self, translation: Translation, listing: Any) -> Iterator[Read]:
         paths, seen = Paths(translation.frame, translation.codes.values()), set()
         for statement in listing.statements:
             if statement.type == "layer" and id(layer := statement.layer()) not in seen:
                 seen.add(id(layer))
-                name = graphs.layer_name(translation, paths, layer) or statement.name
+                name = paths.name_of(translation.layers.get(id(layer))) or statement.name
                 site = self._sites.get(statement, translation.start)
                 yield from _reads_of(layer, name, site, is_guarded=True)
+
+
+def watcher_of(translation: Translation) -> Watcher:
+    """For the functions in a graph that go through the passes of AST mode."""
+    watcher = Watcher(translation, locate_exactly, frozen.HINTS | _MARKED_HINTS)
+    for function in translation.rewritten:
+        watcher.entered(function)
+    return watcher
 
 
 def _note_rewrite(function: Any) -> Watch:

@@ -2,6 +2,7 @@ import gc
 import importlib.util
 import itertools
 import re
+import sys
 import textwrap
 
 import pytest
@@ -23,7 +24,7 @@ def big(x):
 
 
 @pytest.fixture
-def run(records, tmp_path):
+def run(records, tmp_path, monkeypatch):
     """Imports source text as a module, with Paddle's cache empty."""
     import paddle
     from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
@@ -39,6 +40,7 @@ def run(records, tmp_path):
         path.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
         spec = importlib.util.spec_from_file_location(path.stem, path)
         module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, path.stem, module)
         spec.loader.exec_module(module)
         return module
 

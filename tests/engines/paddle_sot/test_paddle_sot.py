@@ -1,14 +1,16 @@
 """Paddle's default mode: what was captured, and each break, fallback and failure at its line."""
 
 import json
+import sys
 import textwrap
 
 import pytest
-from support import line_text, named, password
+from support import installed, line_text, named, password
 
 import d2s_logging
 
 pytestmark = pytest.mark.engine
+as_in_3_3 = pytest.mark.skipif(installed("paddle") < "3.3", reason="older Paddles break elsewhere")
 
 
 def findings(records, event):
@@ -57,6 +59,8 @@ def test_a_discarded_graph_has_its_size_and_no_final_code(run, records):
     assert not named(records, "code.transformed")
 
 
+@as_in_3_3
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="SOT skips a frame with a comprehension")
 def test_every_break_of_a_function_is_at_its_own_line(run, records):
     expected = [
         ("data_dependent_value", "print(x.numpy())"),
@@ -93,6 +97,7 @@ def test_a_break_in_a_callee_is_told_once_at_the_innermost_line(run, records):
     assert (found["code.function.name"], line_text(found)) == ("inner", "if x.sum() > 0:")
 
 
+@as_in_3_3
 @pytest.mark.parametrize(
     ("kind", "at", "lines"),
     [
@@ -111,6 +116,7 @@ def test_a_fallback_has_its_root_cause(run, records, kind, at, lines):
     assert not named(records, "graph.break")
 
 
+@as_in_3_3
 def test_a_failure_is_told_once_at_the_innermost_line(run, records):
     module = run("""
         def project(x):
@@ -139,6 +145,7 @@ def test_a_graph_that_fails_on_a_later_call_is_a_failure(run, records):
     assert named(records, "conversion.failed")[0]["d2s.failure.placed_at"] == "operator"
 
 
+@as_in_3_3
 def test_a_failure_in_a_marked_function_refers_to_its_skip(run, records):
     module = run("""
         @marker.unified(for_sot=True)
@@ -216,6 +223,7 @@ def test_another_instance_of_a_layer_is_no_recompile(run, records):
     assert not named(records, "graph.recompiled")
 
 
+@as_in_3_3
 def test_a_value_read_at_a_break_is_a_recompile_of_the_rest(run, records):
     run("""
         def f(x):
@@ -250,6 +258,7 @@ def test_explaining_a_recompile_runs_none_of_the_users_code(run, records):
     assert watched == run("\n" + source).seen
 
 
+@as_in_3_3
 def test_a_settled_loop_adds_no_records(run, records):
     module = run("def f(x):\n    return big(big(x).abs() * x.item(0))\nfast = to_static(f)")
     x = module.ones([3])
@@ -313,6 +322,7 @@ def test_a_layer_with_a_hook_is_a_break_that_says_so(run, records):
     assert "has hooks" in named(records, "graph.break")[0]["d2s.reason.text"]
 
 
+@as_in_3_3
 def test_a_probe_after_a_break_has_its_own_line(run, records):
     run(
         "from d2s_logging import probe\n"

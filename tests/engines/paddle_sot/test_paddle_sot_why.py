@@ -10,6 +10,7 @@ import d2s_logging
 from d2s_logging._model import hints
 
 pytestmark = pytest.mark.engine
+as_in_3_3 = pytest.mark.skipif(installed("paddle") < "3.3", reason="older Paddles break elsewhere")
 
 
 def given(hint_id):
@@ -35,11 +36,12 @@ def large(records):
         ("x = -x if np.random.rand() > 2 else x", None),
         ("y = np.zeros(3)", None),
         ("y = json.dumps({})", None),
-        ("with paddle.amp.auto_cast(False):\n        x = -x", "paddle-sot-with"),
+        ("with HOLD:\n        x = -x", "paddle-sot-with"),
     ],
 )
 def test_a_break_gets_only_a_hint_that_fits(run, records, body, hint_id):
-    run(f"def f(x):\n    {body}\n    return x\nto_static(f)(ones([3]))")
+    start = "HOLD = paddle.amp.auto_cast(False)\ndef f(x):"
+    run(f"{start}\n    {body}\n    return x\nto_static(f)(ones([3]))")
     assert large(records)[0].get("d2s.hint.id") == given(hint_id), story(records)
 
 
@@ -70,6 +72,7 @@ def test_an_object_made_from_tensors_is_not_said_to_read_them(run, records):
     assert {record["d2s.reason.kind"] for record in large(records)} <= {"unsupported_call"}
 
 
+@as_in_3_3
 def test_small_graphs_and_recompiles_follow_from_the_break(run, records):
     run("""
         def f(x):
@@ -87,6 +90,7 @@ def test_small_graphs_and_recompiles_follow_from_the_break(run, records):
     assert len(others) > len(small) > 0
 
 
+@as_in_3_3
 def test_one_change_of_size_is_the_root_of_each_frames_recompile(run, records):
     run("""
         def inner(x):
