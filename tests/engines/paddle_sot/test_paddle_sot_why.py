@@ -100,6 +100,7 @@ def test_one_change_of_size_is_the_root_of_each_frames_recompile(run, records):
         fast(ones([2]))
         fast(ones([3]))
     """)
+    assert len(named(records, "graph.recompiled")) == 2, story(records)
     root, other = named(records, "graph.recompiled")
     assert "d2s.root.line" not in root
     assert other["d2s.root.line"] == root["code.line.number"]
