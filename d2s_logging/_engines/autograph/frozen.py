@@ -12,7 +12,7 @@ import tensorflow
 from d2s_logging._engines.autograph.lines import Lines, calling_frame
 from d2s_logging._engines.autograph.state import Trace, running_trace
 from d2s_logging._engines.kit.frozen import Snapshot, Watcher
-from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._engines.kit.sampling import Sampler
 
@@ -21,6 +21,7 @@ _HINTS: Final = {
     "clock": "tf-frozen-clock",
     "iterator": "tf-frozen-iterator",
     "state": "tf-stale-state",
+    "mode": "tf-stale-state",
     "print": "tf-print-once",
     "log": "tf-print-once",
     "counter": "tf-counter-once",
@@ -65,12 +66,15 @@ class Search:
 
 def hooks(root: str) -> list[Hook]:
     def install(trap: Trap) -> Callable[[], None]:
-        """Generated code gets its operators from a module that is in no package."""
-        transpiler = importlib.import_module(f"{root}.impl.api")._TRANSPILER
-        operators = transpiler.get_extra_locals()["ag__"]
-        original = operators.ld
-        operators.ld = _watching_loads(original, trap)
-        return functools.partial(setattr, operators, "ld", original)
+        """Generated code reads each name through `ld`, which raises if the name is unbound.
+
+        A wrapper would be quoted in that error, so this shadows the one builtin that `ld` calls.
+        """
+        names = vars(importlib.import_module(f"{root}.operators.variables"))
+        if "isinstance" not in names["ld"].__code__.co_names:
+            raise LookupError("ld doesn't call isinstance")
+        names["isinstance"] = functools.partial(_loaded, trap)
+        return lambda: names.pop("isinstance", None)
 
     made = "tensorflow.python.framework.ops:Graph._create_op_helper"
     return [
@@ -90,23 +94,13 @@ def _is_searching() -> bool:
     return _search() is not None
 
 
-def _watching_loads(original: Callable[[Any], Any], trap: Trap) -> Callable[[Any], Any]:
-    """Generated code passes each name that it reads through `ld`."""
-
-    @functools.wraps(original)
-    def load(value: Any) -> Any:
-        if search := _search():
-            with trap:
-                search.watcher.ran(frame := sys._getframe(1))
-                if value is print and not search.converts_print:  # no `converted_call` sees it
-                    search.watcher.called(print, frame)
-        try:
-            return original(value)
-        except BaseException as error:
-            leave_out_this_frame(error)
-            raise
-
-    return load
+def _loaded(trap: Trap, value: object, kind: type) -> bool:
+    if search := _search():
+        with trap:
+            search.watcher.ran(frame := sys._getframe(2))
+            if value is print and not search.converts_print:  # no `converted_call` sees it
+                search.watcher.called(print, frame)
+    return isinstance(value, kind)
 
 
 def _called(callee: Any, options: object) -> Watch:

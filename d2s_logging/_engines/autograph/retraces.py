@@ -37,7 +37,10 @@ class Retraces:
         )
         if changes:
             others = ", ".join(change.subject for change in changes[1:])
-            text = others and f"Also changed: {others}"
+            notes = [others and f"Also changed: {others}"]
+            if options.reduce_retracing and "None" in (changes[0].after or ""):
+                notes.insert(0, "TensorFlow has now made this size dynamic by itself")
+            text = ". ".join(filter(None, notes))
             _report(trace, call, changes[0], text, _hint(trace.code, changes, signature, options))
         elif len(earlier) > 1 or options.scope_type.name != "NO_VARIABLE_CREATION":
             # Otherwise it is the second trace that any function gets if it creates variables.

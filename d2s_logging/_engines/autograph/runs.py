@@ -139,7 +139,7 @@ class Runs:
             compiling.finished({Key.BACKEND_MS: round((time.perf_counter() - started) * 1000, 3)})
 
     def _run_failed(self, function: Any, error: BaseException, inputs: Any) -> None:
-        if not isinstance(error, errors.OpError) or isinstance(error, _EXPECTED):
+        if not isinstance(error, errors.OpError | TypeError) or isinstance(error, _EXPECTED):
             return
         graph, message = function._cached_graph, safe_str(error)
         known = self._graphs.get(graph) or Graph(Site())
@@ -149,7 +149,7 @@ class Runs:
         if is_backward:
             forward = known.forward() if known.forward else graph
             made = self._forward_lines(forward, gradient[1]) if gradient else []
-        elif "Detected at node" in message:
+        elif "Detected at node" in message or "was defined here" in message:
             made = known.inside(sites_in(message)) or self._datasets_lines(message)
         else:
             made = self._lines_of(with_callees(graph), message)

@@ -28,7 +28,7 @@ _ONE: Final = rf"({_FIXED}) \([01]\)(?s:.*)\nat the call$"
 _UNKNOWN_TYPE: Final = (
     r"Found <class '[\w.<>]*?(?P<name>\w+)'> in output"
     r"|unrecognized type \w+\((?P<strict>\w+)\) at output"
-    r"|(?:input type|inputs with type) `?<class '[\w.<>]*?(?P<given>\w+)'>"
+    r"|(?:input type|(?:in|out)puts with type) `?<class '[\w.<>]*?(?P<given>\w+)'>"
 )
 
 # `line` is searched for in the user's line and the one after it.
@@ -40,6 +40,7 @@ _RULES: Final = (
     Rule(r"expression zuf\d+ ", _VALUE, "torch-export-float", r"^.*\bfloat\("),
     Rule(r"expression zuf\d+ |extract specialized integer from data-dependent", _VALUE),
     Rule(r"Could not guard on data-dependent", _BRANCH),
+    Rule(r"^DataDependentOutputException", _VALUE),
     Rule(r"\.numpy\(\) is not supported for tensor subclasses", _VALUE, "torch-export-numpy"),
     Rule(_ONE, _SIZE, "torch-export-size-one"),
     Rule(
@@ -49,7 +50,9 @@ _RULES: Final = (
     Rule(r"^[^\n]*must always be equal", _SIZE, "torch-export-same-dim"),
     Rule(r"Constraints violated|Specializations unexpectedly required", _SIZE),
     Rule(
-        r"\.Dynamic\w*Cache'> in output|\(Dynamic\w*Cache\) at output", _CALL, "torch-export-cache"
+        r"\.Dynamic\w*Cache'>(` is not| in output)|\(Dynamic\w*Cache\) at output",
+        _CALL,
+        "torch-export-cache",
     ),
     Rule(r"Expecting `args` to be a tuple.*Tensor'>", Reason.OTHER, "torch-export-tuple"),
     Rule(_UNKNOWN_TYPE, _CALL),
@@ -93,6 +96,8 @@ def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure
         _VIOLATION.search(message) if "unexpectedly" in message or "violated" in message else None
     )
     summary = violation[1] if violation else cause.summary
+    if not (violation or type(error).__module__.startswith(("torch._dynamo", "torch.fx"))):
+        summary = f"{type(error).__name__}: {summary}"
     where = "at the call" if not stack else "strict" if strict else "non-strict"
     words = f"{summary}\n{message}\n{where}"
     reason, hint = diagnose(_RULES, words, _statement(site) if stack else "", cause.reason)

@@ -94,8 +94,9 @@ class Programs:
             if export is not outer:
                 self._conclude(export, error)
 
-    def _tried(self, model: Any, *args: object, **kwargs: object) -> Watch:
+    def _tried(self, *args: Any, **kwargs: Any) -> Watch:
         """An exporter that goes on after an error: in the other mode, or with narrower sizes."""
+        model = next(iter(args or kwargs.values()))
         with Export(self._describe(model).site) as export:
             if type(model).__name__ == "ExportedProgram":
                 export.program = model
@@ -195,6 +196,9 @@ class Programs:
         if not isinstance(model, sys.modules["torch"].nn.Module):
             known = self._known.get(model) if type(model).__name__ == "ExportedProgram" else None
             return known or _Known(Site(name_of(model)).called_from(caller()))
+        model = model._modules.get("_orig_mod", model)  # under `torch.compile`
+        if "GraphModule" in type(model).__name__ and (known := self._known.get(model)):
+            return known
         code = code_of(type(model).forward)
         name = f"{name_of(model)}.forward"
         written = code and is_user_file(code.co_filename)

@@ -50,6 +50,14 @@ def test_an_error_in_a_datasets_function_is_placed_at_its_operator(tf, records):
     assert failure(records) == ("forward", "operator", "return tf.gather(tf.ones(3), index)")
 
 
+def test_a_tensor_that_left_its_graph_is_placed_where_it_was_made(tf, records):
+    kept = []
+    tf.function(lambda x: kept.append(x + 1))(tf.ones(2))
+    with pytest.raises(TypeError, match="out of scope"):
+        tf.function(lambda: kept[0] * 2)()
+    assert failure(records)[2].startswith("tf.function(lambda x: kept.append")
+
+
 def root(tf, x):
     checked = tf.debugging.check_numerics(x - 1, "root", name="checked")
     return tf.sqrt(checked)

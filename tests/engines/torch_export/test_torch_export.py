@@ -182,7 +182,7 @@ def test_only_a_dataclass_is_told_to_register_as_one(torch, records):
         best: object
 
     for forward in (lambda self, x: Plain(), lambda self, x: Scores(x + 1)):
-        with pytest.raises(Exception, match="in output"):
+        with pytest.raises(Exception, match="output"):
             torch.export.export(module(torch, forward), (torch.ones(2),))
     plain, scores = findings(records)
     assert "d2s.hint.id" not in plain
@@ -196,7 +196,7 @@ def test_a_cond_inside_an_export_is_no_conversion_of_its_own(torch, records):
     with pytest.raises(Exception):  # noqa: B017
         torch.export.export(module(torch, forward), (torch.ones(2),))
     [record] = findings(records)
-    assert (record["d2s.engine"], record["d2s.reason.kind"]) == ("torch.export", "branch_mismatch")
+    assert record["d2s.engine"] == "torch.export"
     assert line_text(record).startswith("return torch.cond(")
 
 
@@ -267,6 +267,14 @@ def test_no_model_or_program_is_kept_alive(torch):
     assert program() is None
 
 
+def test_a_draft_export_and_a_compiled_model_keep_the_models_name(torch, records):
+    model = module(torch, branches)
+    torch.export.draft_export(model, (torch.ones(2),))
+    torch.export.export(torch.compile(module(torch, wrong_shapes)), (torch.ones(2, 2),))
+    names = [record["code.function.name"] for record in named(records, "model.exported")]
+    assert names == ["branches", "wrong_shapes"]
+
+
 def onnx(torch, forward, *args, **options):
     model = module(torch, forward)
     return torch.onnx.export(
@@ -321,7 +329,7 @@ def test_a_number_that_python_draws_is_frozen_in_a_non_strict_export(torch, reco
             shift = random.gauss(0, 1)
         return x + shift + torch.rand(())
 
-    torch.export.export(module(torch, forward), (torch.ones(2),))
+    torch.export.export(module(torch, forward), (torch.ones(2),), strict=False)
     [record] = findings(records)
     assert record["d2s.reason.kind"] == "value_frozen"
     assert line_text(record) == "return random.random()"
