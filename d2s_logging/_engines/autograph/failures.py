@@ -23,7 +23,8 @@ from d2s_logging._model.fields import Fields, Key, Placement
 _PADDING: Final = re.compile(
     r"(?<=transformation) with iterator: \S+(?=:)|"
     r"\{\{function_node [^}]*\}\} *| *\[Op:\w.*|\. (You can attempt the following|Received args:).*"
-    r"|(?<=\d)\[(_XlaMustCompile[^]]*)?\]|\{\{node [^}]*\}\}$|\. Make sure the tf\.Variable is only.*"
+    r"|(?<=\d)\[(_XlaMustCompile[^]]*)?\]|\{\{node [^}]*\}\}$"
+    r"|\. Make sure the tf\.Variable is only.*"
 )
 
 
