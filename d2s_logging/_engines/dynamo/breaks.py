@@ -64,7 +64,7 @@ def fell_back(frame: Frame, error: BaseException) -> None:
 
 def report_fallback(frame: Frame, message: str, stack: list[Site], where: str | None) -> None:
     """None of a frame is compiled. `where` says where its break was, and is None for an error."""
-    place, cause, fields = _placed(frame, message, stack)
+    place, cause, fields = _placed(frame, message, stack, is_break=where is not None)
     text = cause.text
     if where is not None:
         text = f"Runs eagerly, as torch can't resume after this break{where}: {text}"
@@ -123,10 +123,12 @@ def _broke(frame: Frame, message: str, stack: list[Site]) -> None:
         frame.skipped(found[1] if found else "a function", Reason.MARKED, place)
 
 
-def _placed(frame: Frame, message: str, stack: list[Site]) -> tuple[Site, Cause, Fields]:
+def _placed(
+    frame: Frame, message: str, stack: list[Site], is_break: bool = True
+) -> tuple[Site, Cause, Fields]:
     """A break's line, its cause, and its hint or its root. It is noted as a root itself."""
     place = stack[-1] if stack else frame.called_at()
-    cause = diagnose(message, place)
+    cause = diagnose(message, place, is_break)
     # A comprehension that traced well inside its function breaks only because it is left alone.
     is_left = frame.original in frame.call.inlined and (root := frame.split_by())
     if is_left and root and root.site[1:3] != place[1:3]:

@@ -4,6 +4,7 @@ import re
 from typing import Final, NamedTuple
 
 import torch
+from torch._dynamo import exc
 
 from d2s_logging._core.code import Site
 from d2s_logging._engines.dynamo import rules
@@ -38,7 +39,9 @@ class Cause(NamedTuple):
 
 def cause_of(error: BaseException, place: Site | None = None) -> Cause:
     """What an exception says. An entry is given only where the user's line fits it."""
-    cause = diagnose(message_of(error), place)
+    cause = diagnose(
+        message_of(error), place, isinstance(error, exc.Unsupported) or hasattr(error, "gb_type")
+    )
     if isinstance(error, IndexError):  # torch lets a dimension out of range through as it is
         return cause._replace(reason=Reason.INVALID_OPERAND)
     return cause
@@ -54,13 +57,12 @@ def message_of(error: BaseException) -> str:
     return f"{message}\n  {rules.IN_TORCH}." if is_torchs else message
 
 
-def diagnose(message: str, place: Site | None) -> Cause:
+def diagnose(message: str, place: Site | None, is_break: bool) -> Cause:
     """What a message says, given the user's line that it is about."""
     summary = _summary(message)
     said = f"{summary}\n{message}"
-    is_break = _EXPLANATION.search(message)  # all else that Dynamo can't trace is some call
     usable = (rule for rule in rules.RULES if not rule.hint_id or entry(rule.hint_id).applies())
-    otherwise = Reason.UNSUPPORTED_CALL if is_break else Reason.OTHER
+    otherwise = Reason.UNSUPPORTED_CALL if is_break else Reason.OTHER  # most breaks are calls
     reason, hint = kit.diagnose(usable, said, describe(place), otherwise)
     if reason in (Reason.INVALID_OPERAND, Reason.BRANCH_MISMATCH):
         summary = summary.removeprefix("RuntimeError when making fake tensor call: ")

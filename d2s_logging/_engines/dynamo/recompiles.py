@@ -123,7 +123,7 @@ def explain(frame: Frame, scope: Scope, result: Any) -> Recompile | None:
     elif first and _is_shape(first):
         advice = _for_shape(frame, first, differences, now, fixed_at)
     elif first:
-        advice = _for_other(first, cause)
+        advice = _for_other(first, frame.site, cause)
     if not advice and (own := _ADVICE.search(reason)):
         advice = engine_advice("torch", own[1])
     in_same_call = bool(earlier.known) and earlier.known.call() is frame.call
@@ -190,7 +190,7 @@ def _for_shape(
     return hint("torch-sizes-changed")
 
 
-def _for_other(difference: Difference, cause: Site | None) -> Fields:
+def _for_other(difference: Difference, function: Site, cause: Site | None) -> Fields:
     change, variable = difference.change, difference.variable
     if change.aspect == Aspect.MODE:
         return hint("torch-mode-switch") if change.after else {}
@@ -204,7 +204,7 @@ def _for_other(difference: Difference, cause: Site | None) -> Fields:
     if "NoneType" in (change.before, change.after) and change.aspect == Aspect.TYPE:
         return hint("torch-flag-changed")
     if change.aspect == Aspect.VALUE and kind in (int, float):
-        return _for_number(variable, cause)
+        return _for_number(variable, function if name else cause or function)
     is_grad = (change.after or "").startswith("requires_grad")
     fitting = {
         "torch-dtype-changed": change.aspect == Aspect.DTYPE,
@@ -215,11 +215,11 @@ def _for_other(difference: Difference, cause: Site | None) -> Fields:
     return hint(next((key for key, fits in fitting.items() if fits and name), None), name=name)
 
 
-def _for_number(variable: Variable, cause: Site | None) -> Fields:
+def _for_number(variable: Variable, user: Site) -> Fields:
     if variable.subject.endswith("['lr']"):
         return hint("torch-learning-rate")
     name = variable.argument or variable.subject.rpartition(".")[2]
-    if not is_only_arithmetic(cause, name):
+    if not is_only_arithmetic(user, name):
         return {}
     if variable.argument:
         return hint("torch-number-argument", name=name)

@@ -52,7 +52,7 @@ RULES: Final = [
     Rule(_NONZERO, _VALUE, "torch-loop-over-nonzero", "<nonzero for loop>"),
     Rule(_NONZERO, _VALUE, "torch-where-one-argument", r"\btorch\.where\("),
     Rule(rf"{_SHAPE}.*repeat_interleave", _VALUE, "torch-repeat-interleave"),
-    Rule(r"^.*one_hot` with data-dependent", _VALUE, "torch-one-hot"),
+    Rule(r"^.*one_hot`? with data-dependent", _VALUE, "torch-one-hot"),
     Rule(
         rf"{_SHAPE}erator: .*aten\.(nonzero|masked_select|_unique2)",
         _VALUE,
@@ -79,12 +79,16 @@ RULES: Final = [
     Rule(ON_PURPOSE, _CALL),
     Rule(_ASKED, _CALL, "torch-explicit-break", r"(?s)\bgraph_break\(.*<editable>"),
     Rule(_DISABLED, Reason.MARKED),
-    Rule(r"^[^:]*RNN, GRU, or LSTM", _CALL, "torch-recurrent-layer"),
-    Rule(r"^[^:]*(copy\.deepcopy a tensor)", _CALL, "torch-deepcopy-tensor"),
-    Rule(r"^[^:]*creation function with requires_grad", _CALL, "torch-leaf-made-inside"),
+    Rule(r"^[^:]*RNN, GRU, (or )?LSTM", _CALL, "torch-recurrent-layer"),
+    Rule(r"(?i)^[^:]*copy\.deepcopy (a )?tensor", _CALL, "torch-deepcopy-tensor"),
+    Rule(
+        r"^[^:]*(creation function with|factory functions).*requires?.grad",
+        _CALL,
+        "torch-leaf-made-inside",
+    ),
     # Errors.
     Rule(
-        r"^Observed exception: \w+Error\(.'NoneType'",
+        r"^(Observed|constant fold) exception: \w+Error\(.'NoneType'",
         Reason.OTHER,
         "torch-default-skipped",
         r"<no default for (?P<name>\w+)>",
@@ -104,7 +108,7 @@ RULES: Final = [
         Reason.INVALID_OPERAND,
     ),
     Rule(
-        r"(?i)^(Observed exc|failed to bind|backend|.*(from user code|undefined local))",
+        r"(?i)^(Observed exc|constant fold exc|failed to bind|backend|.*(from user code|undefined local))",
         Reason.OTHER,
     ),
     Rule(r"(?i)^[^:]*generator(?! method)", Reason.GENERATOR),

@@ -191,7 +191,7 @@ def traced_line(tracer: Any) -> Site:
     while tracer is not None:
         if _is_the_users(tracer.f_code):
             return site_of(original(tracer.f_code), tracer.lineno)
-        tracer = tracer.parent
+        tracer = getattr(tracer, "parent", None)
     return calling_line()
 
 

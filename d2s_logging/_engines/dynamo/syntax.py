@@ -145,7 +145,8 @@ def _covering(node: ast.AST, line: int) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt | ast.ExceptHandler):
             is_later = child.lineno > getattr(node, "lineno", 0) or isinstance(node, _FUNCTIONS)
-            if is_later and child.lineno <= line <= (child.end_lineno or 0):
+            start = min(part.lineno for part in (child, *getattr(child, "decorator_list", ())))
+            if is_later and start <= line <= (child.end_lineno or 0):
                 yield child
 
 

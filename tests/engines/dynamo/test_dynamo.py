@@ -13,22 +13,6 @@ pytestmark = pytest.mark.engine
 
 
 @pytest.fixture
-def torch():
-    import torch
-
-    torch._dynamo.reset()
-    return torch
-
-
-@pytest.fixture
-def run(torch, records):
-    def run(function, *args, backend="eager", **options):
-        return torch.compile(function, backend=backend, **options)(*args or [torch.ones(3)])
-
-    return run
-
-
-@pytest.fixture
 def net(torch):
     class Net(torch.nn.Module):
         def __init__(self):

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from support import ROOT, named, python
+from forks import forked
+from support import ROOT, named, python, read_log, save
 
 pytestmark = pytest.mark.engine
 
@@ -22,7 +23,9 @@ PROGRAM = """
         torch.compile(lambda v: step(v), backend="eager", fullgraph=True)(torch.ones(3))
     except Exception as error:
         print(error)
-    print(dict(torch._dynamo.utils.counters["stats"]))
+    weight = torch.ones(3, requires_grad=True)
+    torch.compile(lambda v: (v * weight).sum().backward(), backend="aot_eager")(torch.ones(3))
+    print([dict(torch._dynamo.utils.counters[kind]) for kind in ("stats", "frames")])
 """
 
 
@@ -45,7 +48,6 @@ def test_inductor_gives_every_stage_also_from_its_cache(logged, tmp_path):
     program = """
         import torch._functorch.aot_autograd  # which imports Dynamo while it is half imported
 
-        torch.compile(lambda v: v.t())(torch.ones(2, 3, requires_grad=True) * 1)
         torch.compile(lambda v, w: v @ w)(*[torch.ones(3, 3, requires_grad=True) for _ in "vw"])
     """
     for cached in (False, True):
@@ -53,19 +55,28 @@ def test_inductor_gives_every_stage_also_from_its_cache(logged, tmp_path):
         records = logged(program, *flags, TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "cache"))
         assert [r["d2s.pass.level"] for r in named(records, "code.transformed")][-3:] == [1, 2, 3]
         assert bool(named(records, "cache.hit")) == cached
+        [finished] = named(records, "conversion.finished")
+        phases = [value for key, value in finished.items() if key.startswith("d2s.phase.")]
+        assert len(phases) == (2 if cached else 3)
+        assert sum(phases) == pytest.approx(finished["d2s.duration_ms"], rel=0.01)
 
 
-def test_a_hook_point_that_has_moved_is_told_once_and_the_rest_works(logged):
+def test_a_hook_point_that_has_moved_is_told_once_and_the_rest_works():
     program = """
-        import torch._functorch._aot_autograd.graph_compile as stages
+        import torch._functorch._aot_autograd.autograd_cache as cache
         import torch
+        import d2s_logging
 
-        del stages._log_inference_graph
+        d2s_logging.shutdown()
+        del cache.AOTAutogradCache._lookup
+        d2s_logging.configure(verbosity=2, sinks="jsonl:logged.jsonl")
         for function in (lambda v: v + 1, lambda v: v + 2):
             torch.compile(function, backend="aot_eager")(torch.ones(3, requires_grad=True))
     """
-    records = logged(program, _D2S_STRICT="")
-    assert len(named(records, "adapter.degraded")) == 1
+    forked(save(program), _D2S_STRICT="")
+    records = read_log("logged.jsonl")
+    [degraded] = named(records, "adapter.degraded")
+    assert degraded["d2s.adapter.unseen"] == "AOTAutograd's graphs and time"
     assert len(named(records, "pass.applied")) == 6
 
 

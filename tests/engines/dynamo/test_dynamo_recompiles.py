@@ -9,14 +9,6 @@ pytestmark = pytest.mark.engine
 SCALE = 1
 
 
-@pytest.fixture
-def torch(records):
-    import torch
-
-    torch._dynamo.reset()
-    return torch
-
-
 def changes(records):
     keys = ("reason.kind", "change.subject", "change.before", "change.after")
     return [
