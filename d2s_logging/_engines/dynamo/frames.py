@@ -99,7 +99,9 @@ def _compiled(
             if made:
                 advice = {recompile.subject: recompile.hint} if recompile else {}
                 call = weakref.ref(frame.call)
-                history.compiles[made] = Compile(frame.site, call, frame.parameters, advice)
+                history.compiles[made] = Compile(
+                    frame.site, call, frame.parameters, frame.hidden, advice
+                )
                 frozen.report_draws(frame)
             _ended(frame, bool(made))
         elif not strict and _is_suppressed(error):

@@ -80,6 +80,8 @@ def guards_failed(entries: Any, *args: object, **kwargs: object) -> Watch:
         entries = [entries]
         while entries[-1].next is not None:
             entries.append(entries[-1].next)
+    for known in filter(None, (frame.history.compiles.get(entry.code) for entry in entries)):
+        frame.hide(list(known.hidden))
     frame.failed_guards = [
         (reason, _Earlier(list(getattr(entry.guard_manager, "code_parts", ())), known))
         for reason, entry in zip(reasons or (), entries, strict=False)

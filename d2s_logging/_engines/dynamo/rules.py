@@ -24,7 +24,7 @@ _SKIPPED: Final = r"^(Attempted to (call|inline) function marked as skipped|Unsu
 _CLOCKS: Final = r"time\.(time|perf_counter|monotonic|process_time)"
 _STEP: Final = r"^(?P<optimizer>[\w.]+)\.(step|zero_grad)\("
 _STEPPING: Final = rf"{_ASKED}|{_DISABLED}|{_SKIPPED}.*(?<!Scheduler)(?<!LR)\.(step|zero_grad)`"
-_NO_OTHER_BREAK: Final = r"(?s)^(?!.*(\.item\(|\.tolist\(| for [^>]*(test|loop)))"
+_NO_OTHER_BREAK: Final = r"(?s)^(?!.*(\.item\(|\.tolist\(|<measured>| for [^>]*(test|loop)))"
 
 IN_TORCH: Final = "It arose in torch's own code"
 ON_PURPOSE: Final = rf"({_ASKED}|{_DISABLED})(?s:.*){IN_TORCH}"
@@ -108,7 +108,8 @@ RULES: Final = [
         Reason.INVALID_OPERAND,
     ),
     Rule(
-        r"(?i)^(Observed exc|constant fold exc|failed to bind|backend|.*(from user code|undefined local))",
+        r"(?i)^(Observed exc|constant fold exc|failed to bind|backend"
+        r"|.*(from user code|undefined local))",
         Reason.OTHER,
     ),
     Rule(r"(?i)^[^:]*generator(?! method)", Reason.GENERATOR),

@@ -81,6 +81,7 @@ def describe(place: Site | None) -> str:
         return ""
     code = " ".join(map(ast.unparse, function.head()))
     facts = [*_branches(function), *_results(function), *_missing_defaults(function, code)]
+    facts += ["measured"] if _is_measured(function) else []
     facts += ["editable"] if is_in_project(place.path) else []
     return f"{code}\n" + " ".join(f"<{fact}>" for fact in facts)
 
@@ -128,6 +129,18 @@ def _results(function: _Function) -> Iterator[str]:
                 is_module = getattr(node.func.value, "id", None) == "logging"
                 yield f"logs with {'' if is_module else 'Logger.'}{node.func.attr}"
             yield f"{node.func.attr} for {' and '.join(sorted(function.uses(node)))}"
+
+
+def _is_measured(function: _Function) -> bool:
+    """Whether Python goes on to need the size or the values of what the statement assigns."""
+    targets = getattr(function.statement, "targets", ())
+    names = {node.id for part in targets for node in ast.walk(part) if isinstance(node, ast.Name)}
+    for read in (read for name in names for read in function.reads(name)):
+        user = function.parents[read]
+        word = getattr(user, "attr", getattr(getattr(user, "func", None), "id", ""))
+        if word in ("len", "shape", "size", "numel", "tolist") or "loop" in function.uses(read):
+            return True
+    return False
 
 
 def _missing_defaults(function: _Function, code: str) -> Iterator[str]:
