@@ -132,8 +132,8 @@ def _reason(callee: Any, result: Any, decision: Decision) -> Reason | None:
         return Reason.LAMBDA
     if is_converted(runs):  # now, or as part of the function that it is defined in
         return None
-    if isinstance(decision.error, OSError):
-        return Reason.NO_SOURCE
+    if isinstance(decision.error, OSError):  # as for Python's own frozen modules
+        return Reason.LIBRARY if package in sys.stdlib_module_names else Reason.NO_SOURCE
     if issubclass(kind, type):
         return Reason.CONSTRUCTOR
     if (code := code_of(callee)) is None:  # a callable of an extension module

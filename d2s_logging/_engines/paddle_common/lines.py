@@ -15,6 +15,7 @@ from typing import Any, Final, NamedTuple
 
 from d2s_logging._core.code import Site, parse_quietly, site_of
 from d2s_logging._engines.kit import places
+from d2s_logging._engines.kit.stacks import sites_of
 from d2s_logging._trap import suppress
 
 RESULT: Final = "(...)"  # ends the name of a callee that is a call's result, as in `f(x)(y)`
@@ -94,16 +95,13 @@ def completed(site: Site, compiled: CodeType | None = None) -> Site:
 
     A line of an earlier function that has the text of `compiled` is moved into `compiled`.
     """
-    path, line = site.path or "", site.line or 0
-    if site.defined or not (found := _enclosing(path, line)):
+    found = [] if site.defined else sites_of([(site.path or "", site.line or 0)])
+    if not (found and found[0].defined):
         return site
-    name, node = found
-    if compiled and compiled.co_name == node.name:
-        start = _def_line(compiled)
-        if _block(compiled.co_filename, start) == _block(path, node.lineno):
-            return site_of(compiled, line - node.lineno + start)
-    first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-    return Site(name, path, line, (path, first))
+    path, first = found[0].defined
+    if compiled and _block(path, first) == _block(compiled.co_filename, compiled.co_firstlineno):
+        return site_of(compiled, (site.line or 0) - first + compiled.co_firstlineno)
+    return found[0]
 
 
 def dotted(node: Any) -> str | None:
@@ -146,7 +144,7 @@ def _before_rewrite(frame: FrameType, line: int) -> Site | None:
     site = outer._replace(line=mapped.location.lineno + outer.line - origin.twin[1])
     if str(outer.function).endswith(mapped.function_name):
         return site
-    return completed(Site(mapped.function_name, site.path, site.line))
+    return completed(Site(mapped.function_name, site.path, site.line))  # of an inner function
 
 
 def _def_line(code: CodeType) -> int:
@@ -160,28 +158,6 @@ def _block(path: str, line: int) -> list[str]:
     with suppress(Exception):  # the file has changed, and no longer reads as Python here
         return inspect.getblock(linecache.getlines(path)[line - 1 :])
     return []
-
-
-def _enclosing(path: str, line: int) -> tuple[str, ast.FunctionDef] | None:
-    """The innermost function that holds a line, and its name."""
-    functions = _functions("".join(linecache.getlines(path)))
-    return next((f for f in functions[::-1] if f[1].lineno <= line <= (f[1].end_lineno or 0)), None)
-
-
-@functools.lru_cache(4)
-def _functions(source: str) -> list[tuple[str, ast.FunctionDef]]:
-    """Outer ones first."""
-    try:
-        nodes: list[tuple[str, ast.AST]] = [("", parse_quietly(source))]
-    except (SyntaxError, ValueError):
-        return []
-    for owner, node in nodes:  # which grows as it is read
-        if isinstance(node, ast.ClassDef | ast.FunctionDef):
-            inside = f"{owner}{node.name}." if isinstance(node, ast.ClassDef) else ""
-        else:
-            inside = owner
-        nodes += ((inside, n) for n in ast.iter_child_nodes(node) if not isinstance(n, ast.expr))
-    return [(f"{owner}{n.name}", n) for owner, n in nodes if isinstance(n, ast.FunctionDef)]
 
 
 def _mapped(path: str, line: int) -> Any:

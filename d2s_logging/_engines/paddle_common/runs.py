@@ -10,7 +10,7 @@ from d2s_logging._core.context import safe_str
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
-from d2s_logging._engines.kit.places import definition, line_text
+from d2s_logging._engines.kit.places import definition, line_text, user_stack
 from d2s_logging._engines.paddle_common import errors, lines, marks
 from d2s_logging._engines.paddle_common.compiled import AST, SOT, Called, called
 from d2s_logging._engines.paddle_common.wrappers import on_error
@@ -27,7 +27,7 @@ _AST_ONLY: Final = (
     *("function_spec", "get_concrete_program", "get_traced_count"),
     "concrete_program_specify_input_spec",
 )
-_OF_A_GRAPH: Final = re.compile(r"\[operator < [\w.]+ > error\]|In user code:")
+_OF_A_GRAPH: Final = re.compile(r"\[operator < [\w.]+ > error\]|In user code:|/(new_executor|to_static|pir)/")
 _FREED: Final = "Tensor holds no memory"
 _SECOND_PASS: Final = "a graph frees its tensors in its first backward pass, and this is a second"
 
@@ -110,7 +110,7 @@ def _forward_failed(error: BaseException, graph: Any, *args: Any) -> None:
     stage = Stage.COMPILE if "_create_program" in passed else Stage.FORWARD
     if _derivation() in passed:
         stage = Stage.COMPILE_BACKWARD
-    stack = marks.read(text := safe_str(error)).stack
+    stack = marks.read(text := safe_str(error)).stack or user_stack(error, lines.locate)
     if missing := re.search(errors.UNINITIALISED, text):
         for operator in marks.operators(graph._origin_main_program.global_block()):
             if operator.name() == "builtin.parameter" and operator.result(0).name == missing[1]:

@@ -10,7 +10,7 @@ from support import findings, line_text, named, story
 pytestmark = pytest.mark.engine
 
 HEAD = """
-import functools, itertools, logging, random, time, uuid
+import functools, itertools, logging, os, random, time, uuid
 import numpy as np
 from random import uniform as draw
 SCALE, CALLS, STEPS, SEEN = 2, 0, itertools.count(), []
@@ -37,6 +37,10 @@ class Net(paddle.nn.Layer):
         self.drop, self.never = paddle.nn.Dropout(1.0), paddle.nn.Dropout(0.0)
         self.block = paddle.nn.Sequential(paddle.nn.Linear(2, 2), paddle.nn.BatchNorm1D(2))
         self.mask = paddle.ones([2])
+
+    @property
+    def rate(self):
+        return self.p * 2
 
     def forward(self, x):
 """
@@ -70,6 +74,8 @@ def run(records, module_of, paddle):
         ("for _ in range(self.count):\n    x = x + 1\nreturn x", "net.count = 3", "2 → 3", 0),
         ("while x.sum() < self.p:\n    x = x + 1\nreturn x", "net.p = 99", "0.5 → 99", 0),
         ("if x.sum() > 0:\n    x = x * self.p\nreturn x", "net.p = 2", "0.5 → 2", 1),
+        ("return x * self.rate", "net.p = 2", "self.p: value 0.5 → 2", 0),
+        ("return x * getattr(self, 'p', 1)", "net.p = 2", "self.p: value 0.5 → 2", 0),
         ("return x * SCALE", "SCALE = 3", "global SCALE: value 2 → 3", 0),
         ("return x * self.mask", "net.mask = paddle.zeros([2])", "self.mask", 0),
         ("return self.linear(x)", "net.linear = paddle.nn.Linear(2, 2)", "self.linear", 0),
@@ -144,6 +150,7 @@ def test_a_side_effect_that_ran_once_is_found(run, records, statement):
         ("return self.never(self.linear(x))", "net.never.eval(); net.linear.eval()"),
         ("if self.cache is None:\n    self.cache = random.random()\nreturn x * self.cache", ""),
         ("rows = []\nrows.append(x)\nreturn rows[0] + next(iter([1]))", ""),
+        ("return x * len(os.environ.get('HOME', ''))", ""),
         ("print(x)\nreturn x + 1", ""),
         ("return x + paddle.rand([1]) * 0", ""),
     ],

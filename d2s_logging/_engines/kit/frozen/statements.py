@@ -130,6 +130,9 @@ def _chain(node: ast.AST) -> Chain | None:
         owner, step = node.value, node.attr
     elif isinstance(node, ast.Subscript):
         owner, step = node.value, _item(node.slice)
+    elif isinstance(node, ast.Call) and _chain(node.func) == ("getattr",) and node.args[1:]:
+        owner, name = node.args[0], getattr(node.args[1], "value", None)
+        step = name if isinstance(name, str) and name.isidentifier() else None
     elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.args:
         is_lookup = node.func.attr == "get" and isinstance(node.args[0], ast.Constant)
         owner, step = node.func.value, _item(node.args[0]) if is_lookup else None

@@ -7,6 +7,7 @@ from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Final
 
 from d2s_logging._core.code import Site, site_of
+from d2s_logging._core.paths import is_in_project
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.kit.frozen import state
 from d2s_logging._engines.kit.frozen.calls import effect_of
@@ -72,8 +73,7 @@ class Watcher:
         self._seeded = self._seeded or statement.seeds
         for chain, condition in statement.reads:
             runs = not condition or scope.is_true(condition[0]) is condition[1]
-            read = scope.read(chain) if runs else None
-            if read and state.follow(read.anchor(), read.steps) is not UNKNOWN:
+            for read in _known(scope.read(chain) if runs else None):
                 self._reads.setdefault(_path(read), read)
         for kind, chains in ("counter", statement.counts), ("append", statement.grows):
             for read in filter(None, map(scope.read, () if statement.is_lazy else chains)):
@@ -89,6 +89,8 @@ class Watcher:
         site, first, statement = line
         if statement.is_lazy or (site.function or "").rpartition(".")[2] in _SET_UP:
             return
+        if effect.kind not in ("random", "iterator") and not is_in_project(site.path or ""):
+            return  # a library's own logging and timing, which the user can't move
         if effect.seedable and (self._seeded or statement.seeds):
             return
         if effect.kind == "iterator":
@@ -117,6 +119,8 @@ class Watcher:
                 self._into.report(Event.FROZEN, once.site, Reason.VALUE_FROZEN, once.text, fields)
         only_shown = {once.site for once in effects}
         for kind, read, before in self._changing.values():
+            if not is_in_project(read.site.path or ""):
+                continue
             # An engine may run the code on a copy of the variables, so that ours stays the same.
             is_variable = kind == "counter" and type(read.steps[-1]) in (Global, Cell)
             if before is not None and (is_variable or _measure(kind, read) not in (None, before)):
@@ -151,7 +155,7 @@ class _Scope:
 
     def __init__(self, function: FunctionType, frame: FrameType, site: Site) -> None:
         self._function, self._site = function, site
-        self._variables, self._globals = frame.f_locals, frame.f_globals
+        self._variables, self._globals = frame.f_locals, getattr(frame, "f_globals", {})
 
     def read(self, chain: Chain) -> Read | None:
         """The state that a chain reaches, if that can outlive the call."""
@@ -199,6 +203,26 @@ class _Scope:
             key = self._value((str(step.key),))
             return Item(key if type(key) in (int, str) else UNKNOWN)
         return step
+
+
+def _known(read: Read | None) -> list[Read]:
+    """A read, if its value can be seen. For a property, what its first line reads of its owner."""
+    if read is None or state.follow(read.anchor(), read.steps) is not UNKNOWN:
+        return [read] if read else []
+    owner, name = state.follow(read.anchor(), read.steps[:-1]), str(read.steps[-1])
+    found = next((vars(base)[name] for base in type(owner).__mro__ if name in vars(base)), None)
+    getter = found.fget if type(found) is property else None
+    if type(getter) is not FunctionType or not is_user_file((code := getter.__code__).co_filename):
+        return []
+    lines = _statements(code, code.co_filename).values()
+    reads = next((statement.reads for statement in lines if statement.reads), [])
+    paths = [chain[1:] for chain, condition in reads if chain[0] == "self" and not condition]
+    return [
+        read._replace(steps=(*read.steps[:-1], *path), subject=subject)
+        for path in paths
+        if path and all(type(step) is str for step in path)
+        for subject in [".".join([read.subject.rpartition(".")[0], *map(str, path)])]
+    ]
 
 
 def _is_library(value: object) -> bool:
