@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from d2s_logging._core.code import code_of
 from d2s_logging._core.conversion import Conversion, reporter
-from d2s_logging._core.runtime import wanted
+from d2s_logging._core.runtime import runtime, wanted
 from d2s_logging._engines.kit.frozen import Snapshot, Watcher
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import definition, frames, is_user_file
@@ -73,8 +73,11 @@ class Traces:
             self._running.has_built = True
             if watcher:
                 self._snapshots[outcome.result[1]] = watcher.finish()
+            program = outcome.result[0].main_program
+            if runtime.emitter.modules.rules:  # code can run in a trace without being decided on
+                for path in marks.files_in(program):
+                    conversion.involves(path)
             if wanted(Event.GRAPH):
-                program = outcome.result[0].main_program
                 conversion.report(Event.GRAPH, fields={Key.OP_COUNT: _op_count(program)})
             conversion.finished()
 

@@ -76,6 +76,13 @@ def operators(block: Any) -> Iterator[Any]:
             yield from operators(inner)
 
 
+def files_in(program: Any) -> set[str]:
+    """Every file whose code ran, in the trace, to make one of a program's operators."""
+    made = (op for op in operators(program.global_block()) if op.has_attr("op_callstack"))
+    stacks = {"\n".join(op.callstack[::2]).rpartition("from_func_spec\n")[2] for op in made}
+    return {path for stack in stacks for path, _, _ in _FRAME.findall(stack)}
+
+
 def is_ours(path: str) -> bool:
     """Whether a file is of this package."""
     return path.startswith(_PACKAGE)

@@ -27,7 +27,7 @@ _AST_ONLY: Final = (
     *("function_spec", "get_concrete_program", "get_traced_count"),
     "concrete_program_specify_input_spec",
 )
-_OF_A_GRAPH: Final = re.compile(r"\[operator < [\w.]+ > error\]|In user code:|/(new_executor|to_static|pir)/")
+_OF_A_GRAPH: Final = re.compile(r"\[operator < |In user code:|/(new_executor|to_static|pir)/")
 _FREED: Final = "Tensor holds no memory"
 _SECOND_PASS: Final = "a graph frees its tensors in its first backward pass, and this is a second"
 
@@ -37,6 +37,9 @@ class Runs(threading.local):
 
     _deriving: Called | None = None  # the call whose backward graph is being built
     _kept_graph = False  # whether a `paddle.grad` with `create_graph` came before
+
+    def __init__(self) -> None:
+        self._derived: set[tuple[str | None, Site]] = set()  # functions with a backward graph
 
     def hooks(self) -> list[Hook]:
         forward, backward = "errors while a graph runs", "errors in a backward pass"
@@ -54,6 +57,8 @@ class Runs(threading.local):
 
     def _derive(self, graph: Any, *args: Any) -> Watch:
         self._deriving = called()
+        if len(self._derived) < 2:  # with more than one, an error could be of any
+            self._derived.add((self._deriving.reporter.engine, self._deriving.reporter.site))
         yield
         self._deriving = None
 
@@ -80,7 +85,9 @@ class Runs(threading.local):
             hint_id = "paddle-second-derivative" if self._kept_graph else "paddle-second-backward"
             fields = {Key.REASON_TEXT: _SECOND_PASS, **hints.hint(hint_id)}
         stack = [lines.completed(site) for site in made.stack]
-        report(Reporter(made.engine or AST), error, Stage.BACKWARD, stack, lines.caller(), fields)
+        engine, function = next(iter(self._derived)) if len(self._derived) == 1 else (AST, Site())
+        call = function.called_from(lines.caller())
+        report(Reporter(made.engine or engine), error, Stage.BACKWARD, stack, call, fields)
 
 
 def report(

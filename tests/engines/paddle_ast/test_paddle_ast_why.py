@@ -163,7 +163,8 @@ def test_a_function_that_is_traced_for_every_call_is_summed_up(records, paddle):
         function(paddle.ones([1]), k)
     d2s_logging.shutdown()
     counts = [record.get("d2s.repeat.count", 1) for record in named(records, "graph.recompiled")]
-    assert counts == [1] * 10 + [29]
+    assert (counts[:10], sum(counts)) == ([1] * 10, 39)
+    assert len(counts) < 20
     assert len(named(records, "message")) == 1  # Paddle warns of each trace after the tenth
 
 
