@@ -50,6 +50,8 @@ def stack_of(frame: Frame, error: BaseException) -> list[Site]:
     first: BaseException = error
     while isinstance(first.__cause__, exc.Unsupported | exc.ObservedException):
         first = first.__cause__
+    if str(first).startswith("Observed exception"):  # older torch doesn't name it as the cause
+        first = first.__context__ or first
     stacks = (getattr(each, "real_stack", None) for each in (first, error))
     return frame.raised_at.get(type(first)) or frame.user_stack(next(filter(None, stacks), None))
 
@@ -86,7 +88,8 @@ def _logged(*args: object, reason: str = "", user_stack: Any = None, **kwargs: A
 def _unsupported(error: Any, *args: object, **kwargs: object) -> Watch:
     yield
     if frame := running():
-        frame.unlogged_break = (message_of(error), frame.user_stack(error.real_stack))
+        stack = frame.raised_at.get(type(handled_error())) or frame.user_stack(error.real_stack)
+        frame.unlogged_break = (message_of(error), stack)
 
 
 def _restarted(*args: object, **kwargs: object) -> Watch:

@@ -24,7 +24,7 @@ _ID: Final = re.compile(r"/(gb\d+)\.html")
 _STOCK: Final = re.compile(r"report an issue|is fundamental|an earlier graph break", re.I)
 _RESTATING: Final = re.compile(
     r"Dynamo (currently )?does not support (this|tracing `Tensor|RNN|copy)|Detected data-dependent"
-    r"|logging\.Logger methods|User-inserted graph break\. Message: None"
+    r"|(For non-export cases, )?logging\.Logger methods|User-inserted graph break\. Message: None"
 )
 _LONGEST_ADVICE: Final = 300
 
@@ -88,7 +88,7 @@ def _summary(message: str) -> str:
     if kind.startswith("Constraints violated") and rest:
         return rest.partition("\n")[0].strip(" -").partition(". If you")[0]
     if raised := _RAISED.search(message):
-        return f"{kind}: {raised[1]}"
+        return f"{kind.partition(': call_')[0]}: {raised[1]}"
     for pattern in (_EXPLANATION, _CONTEXT):
         if (found := pattern.search(rest)) and (said := found[1].strip()):
             return kind if _RESTATING.match(said) else f"{kind}: {said.partition(' This fun')[0]}"

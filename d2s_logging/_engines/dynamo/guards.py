@@ -13,6 +13,7 @@ import torch
 
 from d2s_logging._core.code import Site
 from d2s_logging._engines.dynamo.state import Frame, name_of_source
+from d2s_logging._engines.dynamo.syntax import only_line_with
 from d2s_logging._engines.dynamo.variables import STRING, TABLES, Scope, Variable, plain
 from d2s_logging._engines.kit.changes import Change, shown
 from d2s_logging._engines.kit.frozen.state import UNKNOWN, size
@@ -78,6 +79,20 @@ def condition(reason: str) -> str:
     """Without the compile's number before it and the source line after it."""
     found = _CONDITION.match(plain(_COMPILE_ID.sub("", reason)))
     return found[0].partition(" (HINT: ")[0].strip() if found else reason
+
+
+def conditions(guards: Any) -> list[str]:
+    """All that a compile's guards check. torch's own list of them leaves out ordered dicts."""
+    found, managers = [], [getattr(guards, "root", None)]
+    for manager in filter(None, managers):  # which grows as it is read
+        leaves = manager.get_leaf_guards()
+        found += [
+            part.partition("#")[0].rstrip() for leaf in leaves for part in leaf.verbose_code_parts()
+        ]
+        managers += manager.get_child_managers()
+        for pair in getattr(manager, "get_key_value_managers", dict)().values():
+            managers += pair
+    return found
 
 
 def further_modes(reason: str) -> int:
@@ -160,7 +175,9 @@ def line_of(frame: Frame, reason: str, path: str | None) -> Site | None:
     for guard in frame.last_attempt.guards if path else ():
         if guard.user_stack and plain(guard.name) == path:
             return next(reversed(frame.user_stack(guard.user_stack)), None)
-    return None
+    # Older torch keeps no line with the guard on a number.
+    is_own = frame.written is frame.code and is_user_file(frame.code.co_filename)
+    return only_line_with(frame.site, path.removeprefix("self.")) if path and is_own else None
 
 
 def line_that_fixed(frame: Frame, text: str) -> Site | None:

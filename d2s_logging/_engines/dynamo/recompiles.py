@@ -83,7 +83,7 @@ def guards_failed(entries: Any, *args: object, **kwargs: object) -> Watch:
     for known in filter(None, (frame.history.compiles.get(entry.code) for entry in entries)):
         frame.hide(list(known.hidden))
     frame.failed_guards = [
-        (reason, _Earlier(list(getattr(entry.guard_manager, "code_parts", ())), known))
+        (reason, _Earlier(guards.conditions(entry.guard_manager), known))
         for reason, entry in zip(reasons or (), entries, strict=False)
         # One wrapper's code serves every function that it is wrapped round.
         if (known := frame.history.compiles.get(entry.code)) is None
@@ -101,7 +101,7 @@ def explain(frame: Frame, scope: Scope, result: Any) -> Recompile | None:
     if not frame.failed_guards or _OWN_USE.search((frame.written or frame.code).co_filename):
         return None
     manager = getattr(getattr(result, "guarded_code", None), "guard_manager", None)
-    now = list(getattr(manager, "code_parts", ()))
+    now = guards.conditions(manager)
     candidates = []
     for reason, earlier in frame.failed_guards:
         for path, name in earlier.known.parameters.items() if earlier.known else ():

@@ -46,7 +46,10 @@ RULES: Final = [
     Rule(_ITEM, _VALUE, "torch-item-size", "<item for size>"),
     Rule(r"^Data dependent operator.*aten\.equal", _VALUE, "torch-assert-equal", "<assert>"),
     Rule(rf"{_ITEM}|^Data dependent operator|^.*from data-dependent expression", _VALUE),
-    Rule(r"^.*(Tensor\.(tolist|numpy)|with non-scalar tensor|index\(Tensor\))", _VALUE),
+    Rule(
+        r"^.*(Tensor\.(tolist|numpy)|tensor for tolist|with non-scalar tensor|index\(Tensor\))",
+        _VALUE,
+    ),
     Rule(r"^Dynamic slicing", _VALUE),
     # An output's shape depends on values.
     Rule(_NONZERO, _VALUE, "torch-loop-over-nonzero", "<nonzero for loop>"),

@@ -93,6 +93,13 @@ def is_only_arithmetic(place: Site | None, name: str) -> bool:
     return {use for read in function.reads(name) for use in function.uses(read)} == {"arithmetic"}
 
 
+def only_line_with(place: Site, name: str) -> Site | None:
+    """The line on which the function at a place reads a name, if it does so on just one."""
+    function = _function_at(place)
+    lines = {getattr(read, "lineno", None) for read in function.reads(name)} if function else set()
+    return place._replace(line=lines.pop()) if len(lines) == 1 else None
+
+
 def _branches(function: _Function) -> Iterator[str]:
     statement = function.statement
     if isinstance(statement, ast.While | ast.Assert):

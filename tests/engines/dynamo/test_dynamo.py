@@ -2,6 +2,7 @@
 
 import gc
 import json
+import sys
 import weakref
 
 import pytest
@@ -151,6 +152,9 @@ def test_a_disabled_function_is_a_break_and_a_skip(torch, run, records):
 
 
 def test_a_function_disabled_without_its_callees_still_runs_eagerly(torch, run, records):
+    def doubled(v):  # its own, since older torch never forgets to skip it
+        return v * 2
+
     eager = torch.compiler.disable(doubled, recursive=False)
     run(lambda v: eager(v + 1))
     assert "doubled" not in {r["code.function.name"] for r in named(records, "graph.captured")}
@@ -166,9 +170,10 @@ def test_a_compile_that_captures_nothing_says_so(torch, run, records):
     run(constant)
     list(run(halves))
     with torch._dynamo.config.patch(disable=True):
-        run(doubled)
+        run(lambda v: v * 2)
     kinds = [record["d2s.reason.kind"] for record in named(records, "conversion.fallback")]
-    assert kinds == ["nothing_captured", "generator", "nothing_captured"]
+    generator = ["generator"] if sys.version_info >= (3, 11) else []  # Dynamo doesn't meet it
+    assert kinds == ["nothing_captured", *generator, "nothing_captured"]
 
 
 def test_a_hook_with_no_tensor_operations_is_no_fallback(run, net, records):

@@ -1,12 +1,15 @@
 """torch.compile's failed guards, in plain words."""
 
 import pytest
-from support import line_text, named
+from support import installed, line_text, named
 
 import d2s_logging
 
 pytestmark = pytest.mark.engine
 SCALE = 1
+NEWER = pytest.mark.skipif(
+    not installed("torch").startswith(("2.13", "2.14")), reason="older guards say less"
+)
 
 
 def changes(records):
@@ -30,7 +33,9 @@ def scaled(v, by=None, **more):
         ("v", "v.long()", ("dtype_changed", "argument v", "float32", "int64")),
         ("v", "v.to('meta')", ("argument_changed", "argument v", "cpu", "meta")),
         ("v, [1]", "v, [1, 2]", ("argument_changed", "argument by", "1", "2")),
-        ("v, [1]", "v, (1,)", ("argument_changed", "argument by", "list", "tuple")),
+        pytest.param(
+            "v, [1]", "v, (1,)", ("argument_changed", "argument by", "list", "tuple"), marks=NEWER
+        ),
         ("v, [1]", "v, [2]", ("argument_changed", "argument by[0]", "1", "2")),
         ("v, shift=1", "v, shift=2", ("argument_changed", "argument shift", "1", "2")),
         (
@@ -90,6 +95,7 @@ def test_after_an_evaluation_the_new_shape_is_blamed_and_not_the_mode(torch, rec
     ]
 
 
+@NEWER
 def test_a_counter_on_a_module_is_named_without_running_its_code(torch, records):
     class Counting(torch.nn.Module):
         calls = 0
@@ -134,9 +140,10 @@ def test_the_rest_of_a_function_is_recompiled_at_the_outer_call(torch, records):
 
 def test_the_recompile_limit_is_one_fallback_that_names_the_guard(torch, records):
     d2s_logging.set_verbosity(0)
-    fast = torch.compile(scaled, backend="eager", dynamic=False, recompile_limit=2)
-    for size in range(2, 50):
-        fast(torch.ones(size))
+    fast = torch.compile(scaled, backend="eager", dynamic=False)
+    with torch._dynamo.config.patch(recompile_limit=2):
+        for size in range(2, 50):
+            fast(torch.ones(size))
     [record] = records
     assert record["d2s.reason.kind"] == "recompile_limit"
     assert line_text(record) == "fast(torch.ones(size))"

@@ -2,10 +2,11 @@
 
 import os
 import random
+import sys
 import traceback
 
 import pytest
-from support import findings, line_text, named
+from support import findings, installed, line_text, named
 
 import d2s_logging
 
@@ -28,7 +29,8 @@ def test_an_error_in_a_running_graph_is_at_its_operators_line(torch, run, record
     with pytest.raises(IndexError) as caught:
         run(look_up, torch.tensor([5]), backend=backend)
     assert failures(records) == [("forward", "operator", "rows = table(index + 1)")]
-    assert "d2s_logging" not in "".join(traceback.format_tb(caught.tb))
+    if sys.version_info >= (3, 11):  # 3.10's `raise` puts back the frame that we take out
+        assert "d2s_logging" not in "".join(traceback.format_tb(caught.tb))
 
 
 def test_an_error_in_a_backward_graph_is_at_the_forward_line(torch, run, records):
@@ -109,7 +111,8 @@ def test_a_late_hook_is_told_only_when_its_own_model_reuses_the_graph(twins, rec
     fast[1](v)
     [found] = named(records, "graph.frozen")
     assert found["d2s.change.subject"] == "the forward hooks of self.act"
-    assert line_text(found) == "return self.act(v) + 1"
+    if installed("torch").startswith(("2.13", "2.14")):  # older guards keep no line
+        assert line_text(found) == "return self.act(v) + 1"
 
 
 def test_a_hook_that_torch_guards_is_run_and_is_no_finding(torch, twins, records):
