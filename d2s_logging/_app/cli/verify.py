@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -106,6 +107,8 @@ def _execute(command: list[str], environment: dict[str, str], tell: Callable[[],
                 return child.wait(_PROGRESS_SECONDS)
             except subprocess.TimeoutExpired:
                 tell()
+            except KeyboardInterrupt:  # the program has it too; click's status, 1, is a verdict
+                sys.exit(128 + signal.SIGINT)
 
 
 def _steps(folder: Path) -> int:

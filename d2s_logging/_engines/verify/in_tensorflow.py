@@ -16,7 +16,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import function_type_utils
 from tensorflow.python.framework import op_callbacks
 
-from d2s_logging._core.code import Site, code_of
+from d2s_logging._core.code import Site, code_of, name_of
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe, replace
 from d2s_logging._engines.kit.places import definition
 from d2s_logging._engines.probes import in_tensorflow
@@ -102,7 +102,7 @@ class Framework(Base):
             if thread.is_inside or tf.config.functions_run_eagerly():
                 return run()
             written = _written(function)
-            made = Call(_ENGINE, definition(written), written, args, kwargs)
+            made = Call(_ENGINE, _site(written), written, args, kwargs)
             return watcher.call(made, lambda: self._eagerly(function, called, args, kwargs), run)
 
         vars(call)["autograph_info__"] = None  # AutoGraph calls it as it is
@@ -212,6 +212,14 @@ def _written(function: Any) -> Any:
     return written
 
 
+def _site(written: Any) -> Site:
+    """Keras's own method is named after the class of its model."""
+    site = definition(written)
+    if site.defined or not isinstance(written, MethodType):
+        return site
+    return site._replace(function=f"{name_of(written.__self__)}.{written.__name__}")
+
+
 def _with_constants(concrete: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """A concrete function's arguments, with those that it holds. None if they are given flat."""
     traced_args, traced_kwargs = concrete.structured_input_signature
@@ -292,4 +300,4 @@ def _export(function: Any, signature: Any, loaded: Any, name: str, keywords: Any
 
     written = _written(function)
     axes = exports.axes_of(shapes)
-    return Export(_ENGINE, definition(written), written, axes, inputs, eager, exported)
+    return Export(_ENGINE, _site(written), written, axes, inputs, eager, exported)

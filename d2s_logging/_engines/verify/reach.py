@@ -12,6 +12,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 from typing import Any, Final
 
 import numpy as np
+import wrapt
 
 from d2s_logging._core.paths import is_handwritten, is_in_project
 from d2s_logging._engines.kit.places import is_user_file
@@ -26,6 +27,7 @@ _STATEFUL: Final = (
     *(f"keras.src.{part}" for part in ("layers", "optimizers", "metrics", "backend", "random")),
     *("tensorflow.python.module", "tensorflow.python.ops.stateful_random_ops"),
 )
+_CONTAINERS: Final = (dict, list, tuple)
 _TABLES: Final = ("_parameters", "_buffers", "_modules", "_sub_layers")
 _NAMESPACES: Final = ("SimpleNamespace", "Namespace")
 _ENTRIES: Final = ("__call__", "__getitem__", "forward", "call", "backward")
@@ -49,7 +51,12 @@ class Reach:
         self._seen: dict[int, Any] = {}  # holds each object, so that no id is used again
         while self._queue and len(self._seen) < _MOST_OBJECTS:
             self._visit(*self._queue.popleft())
-        self.is_partial |= bool(self._queue)
+        unnamed = [value for items in self._waiting.values() for _, value in items]
+        self.is_partial |= bool(self._queue) or any(map(self._may_hold_tensors, unnamed))
+
+    def _may_hold_tensors(self, value: Any) -> bool:
+        items = value.values() if type(value) is dict else value
+        return any(map(self._is_tensor, items if type(value) in _CONTAINERS else [value]))
 
     def _visit(self, path: str, value: Any) -> None:
         kind = type(value)
@@ -69,12 +76,16 @@ class Reach:
     def _is_flat(self, value: Any) -> bool:
         """Whether it is a container that can't hold itself."""
         items = value.values() if type(value) is dict else value
-        return type(value) in (dict, list, tuple) and all(
+        return type(value) in _CONTAINERS and all(
             isinstance(item, PLAIN) or self._is_tensor(item) for item in items
         )
 
     def _open(self, path: str, value: Any, kind: type) -> None:
-        if issubclass(kind, dict):
+        if issubclass(kind, wrapt.ObjectProxy):  # as TensorFlow tracks a dict or a tuple
+            self._queue.append((path, value.__wrapped__))
+        elif issubclass(kind, collections.UserDict | collections.UserList):
+            self._queue.append((path, _dict_of(value).get("data")))
+        elif issubclass(kind, dict):
             self._items(path, value, dict.items(value))
         elif issubclass(kind, list | tuple | collections.deque):
             self._items(path, value, enumerate(value))

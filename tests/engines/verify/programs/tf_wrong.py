@@ -31,14 +31,19 @@ def random_operator(x):
     return x + tf.random.uniform([2])
 
 
+holder = tf.Module()
+holder.table = {"total": tf.Variable([0.0, 0.0])}
+
+
 @tf.function
 def follows(x):
-    return x * 2
+    return x * holder.table["total"]
 
 
 for settings["rate"] in 1e-4, 2e-4:
     stale_rate(x), frozen_draw(x)
-follows(random_operator(x))
+holder.table["total"].assign(random_operator(x))
+follows(x)
 
 
 class BakedSize(tf.Module):
