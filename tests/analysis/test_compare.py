@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from support import D2S, ROOT, command
+from forks import forked
+from support import ROOT
 
 import d2s_logging
 from d2s_logging._app.cli import main
@@ -189,10 +190,10 @@ def test_a_label_stays_text_in_a_terminal():
 @pytest.mark.engine
 def test_the_porting_example_points_to_each_planted_mistake():
     example = ROOT / "examples" / "port_block.py"
-    command(D2S, "run", "--sink", "jsonl:a", example, "torch")
+    forked("--sink", "jsonl:a", example, "torch")
     results = {}
     for mistake in "norm", "positions", "none":
-        command(D2S, "run", "--sink", "jsonl:b", example, "paddle", "--mistake", mistake)
+        forked("--sink", "jsonl:b", example, "paddle", "--mistake", mistake)
         results[mistake] = answer(status=int(mistake != "none"))
     found = {
         mistake: [results[mistake][key]["label"] for key in ("last_agreement", "first_difference")]

@@ -3,6 +3,7 @@
 SOT and Dynamo read these functions' bytecode, so they hold only what both can follow.
 """
 
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, Final, TypeVar
@@ -71,7 +72,7 @@ def checked(scope: str, grad: bool, every: int) -> Options:
     """A probe's options, as constants that a tracer can pass on."""
     if not isinstance(every, int) or every < 1:
         raise ValueError(f"every must be a whole number, 1 or more, not {every!r}")
-    return scope, bool(grad), every
+    return scope, bool(grad), str(operator.index(every))
 
 
 def walk(value: Any, label: str, keyless: str, options: Options, depth: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple, cast
 from d2s_logging._core.code import Site
 from d2s_logging._core.runtime import runtime
 
-Options = tuple[str, bool, int]
+Options = tuple[str, bool, str]
 """A probe's `scope`, `grad` and `every`."""
 
 _NAME: Final = "probes"
@@ -21,7 +21,7 @@ class Probe(NamedTuple):
     keyless: str  # the label with a dict's positions for its keys, which are run-time values
     scope: str = ""  # the model of a `probe_layers` block
     grad: bool = False
-    every: int = 1
+    every: str = "1"  # as text, since a tracer makes a symbol of an integer that it sees change
     site: Site = Site()
     engine: str | None = None  # whose graph holds it
     is_gradient: bool = False

@@ -145,8 +145,8 @@ def record(probe: Probe, reading: Reading) -> None:
 
     book = ledger()
     book.heard.add(probe.scope)
-    is_due = ((occurrence := book.occurrence(probe)) - 1) % probe.every == 0
-    if probe.every > 1:
+    is_due = ((occurrence := book.occurrence(probe)) - 1) % int(probe.every) == 0
+    if probe.every != "1":
         kinds = figures.non_finite(reading.elements)
         is_due |= any([book.is_first(probe.label, probe.is_gradient, kind) for kind in kinds])  # noqa: C419
     if is_due:

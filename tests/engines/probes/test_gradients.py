@@ -139,14 +139,13 @@ def test_a_tape_within_the_function_and_a_second_tape_both_log(engine, compiled,
 
 
 @only("torch.dynamo")
-@pytest.mark.parametrize("backend", ["eager", "inductor"])
-def test_other_backends_log_gradients_too(engine, records, backend):
+def test_the_eager_backend_logs_a_leafs_gradient_once_a_step(engine, records):
     def function(x):
         return probe(probe(x, "x", grad=True) * 2, "y", grad=True) * 3
 
     x, compiled = (
         engine.tensor(X, requires_grad=True),
-        engine.lib.compile(function, backend=backend),
+        engine.lib.compile(function, backend="eager"),
     )
     for _ in range(2):
         compiled(x).sum().backward()

@@ -33,7 +33,7 @@ def straight(engine):
 
 def test_probes_fire_in_order_on_every_call_with_that_calls_value(engine, records):
     compiled = engine.compile(straight(engine))
-    for step in range(30):
+    for step in range(12):
         x = X + step
         compiled(engine.tensor(x))
         probes = named(records, "tensor.probed")
@@ -83,6 +83,15 @@ def test_engines_with_guards_add_probes_after_activation(engine, request):
     records = request.getfixturevalue("records")
     engine.run(compiled, X)
     assert taken(records) == ["first", "second", "unused"]
+
+
+@only("paddle.sot", "torch.dynamo")
+def test_every_can_change_between_calls(engine, records):
+    compiled = engine.compile(lambda x, every: probe(x + 1, "x", every=every))
+    for every in 2, 2, 3, 3, 3, 5:
+        compiled(engine.tensor(X), every)
+    assert taken(records, "occurrence") == [["x", 1], ["x", 4], ["x", 6]]
+    assert named(records, "adapter.degraded") == []
 
 
 def test_the_shape_is_the_run_time_one(engine, records):

@@ -155,7 +155,7 @@ print("result", model(paddle.ones([1])).item())
 
 @pytest.mark.system
 def test_gdb_passes_on_the_arguments_the_status_and_the_verdict():
-    source = "import sys; print(sys.argv[1:]); sys.exit(7)"
+    source = "import d2s_logging, sys; print(sys.argv[1:]); sys.exit(7)"
     arguments = ["a b", "$HOME;", "*", ""]
     done = python(source, *arguments, run=["--gdb", "never_loaded"], status=7)
     assert str(arguments) in done.stdout

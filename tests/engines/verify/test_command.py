@@ -59,7 +59,7 @@ def test_a_crash_of_the_compiled_run_is_no_difference():
 
         @paddle.jit.to_static(full_graph=True)
         def step(x):
-            return x.numpy()
+            return x if paddle.in_dynamic_mode() else x.missing
 
         step(paddle.ones([1]))
     """
