@@ -13,6 +13,7 @@ from d2s_logging._core.settings import SETTINGS
 from d2s_logging._model import hints
 from d2s_logging._model.events import LEVELS, TRACE, Event
 from d2s_logging._model.fields import FIELDS, Sensitivity, keys_of
+from d2s_logging._model.index_template import index_template
 from d2s_logging._model.reasons import Reason
 from d2s_logging._model.schema import json_schema
 
@@ -70,6 +71,7 @@ PARTS = {f.__name__: f for f in (events, keys, sensitivities, reasons, settings,
 def generated() -> Iterator[tuple[Path, str]]:
     """Each file, with the text that it should have."""
     yield FOLDER / "schema-1.json", json.dumps(json_schema(), indent=2) + "\n"
+    yield FOLDER / "index-template.json", json.dumps(index_template(), indent=2) + "\n"
     for page in sorted(FOLDER.glob("*.md")):
         text = page.read_text(encoding="utf-8")
         yield page, PART.sub(lambda part: part[1] + PARTS[part[2]]() + part[3], text)

@@ -15,11 +15,12 @@ from d2s_logging._model.records import STANDARD
 from d2s_logging._trap import reraise_foreign
 
 # A bound name is changed where it would overwrite a key or be a dotted prefix of one: ours,
-# `logging`'s, structlog's or ecs-logging's.
+# `logging`'s, structlog's, ecs-logging's or OpenSearch's, which also refuses a name like `a..b`.
 _TAKEN: Final = frozenset(
     {*STANDARD, *dir(logging.LogRecord), *(key.partition(".")[0] for key in KEYS)}
     | {"", "event", "positional_args", "_logger", "_name", "_record", "_from_structlog"}
     | {"@timestamp", "log", "ecs"}
+    | {"_id", "_index", "_source", "_routing", "_version", "_seq_no", "_field_names", "_ignored"}
 )
 
 
@@ -50,7 +51,9 @@ def bound_fields(values: Mapping[Any, object]) -> Fields:
 def _free_names(names: tuple[str, ...]) -> list[str]:
     return [
         f"bound_{name.replace('.', '_')}"
-        if name.partition(".")[0] in _TAKEN or any(key.startswith(f"{name}.") for key in names)
+        if name.partition(".")[0] in _TAKEN
+        or not all(map(str.strip, name.split(".")))
+        or any(key.startswith(f"{name}.") for key in names)
         else name
         for name in names
     ]
