@@ -1,5 +1,6 @@
 """The names of a rotated log's earlier parts: `run.jsonl.000001`, `run.jsonl.000002` and so on."""
 
+import os
 import re
 from pathlib import Path
 from typing import Final
@@ -14,5 +15,6 @@ def part_name(log: Path, number: int) -> Path:
 
 def parts_of(log: Path) -> dict[int, Path]:
     """The parts that exist, by number, oldest first."""
-    found = [(PART.fullmatch(path.name), path) for path in sorted(log.parent.iterdir())]
-    return {int(part["number"]): path for part, path in found if part and part["log"] == log.name}
+    name, folder = log.name, log.parent
+    found = filter(None, map(PART.fullmatch, sorted(os.listdir(folder))))  # noqa: PTH208 (faster)
+    return {int(part["number"]): folder / part[0] for part in found if part["log"] == name}

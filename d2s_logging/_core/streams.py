@@ -69,8 +69,8 @@ def turn(descriptor: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def locked(descriptor: int) -> Iterator[None]:
-    """Keep out our other threads and, where the file can be locked, our other processes."""
+def locked(descriptor: int = -1) -> Iterator[None]:
+    """Keep out our other threads and, given a file that can be locked, our other processes."""
     with _lock:
         try:
             _set_lock(descriptor, "LOCK_EX")
@@ -80,7 +80,7 @@ def locked(descriptor: int) -> Iterator[None]:
 
 
 def _set_lock(descriptor: int, kind: str) -> None:
-    with suppress(ImportError, OSError):  # Windows has no such lock, and macOS none for a pipe
+    with suppress(ImportError, OSError, ValueError):  # Windows has none, and macOS none for a pipe
         import fcntl
 
         fcntl.lockf(descriptor, getattr(fcntl, kind))

@@ -114,7 +114,10 @@ class JsonLines(Sink):
             self._checked = now
             if self._in_place():
                 return self._opened
-        return self._open()
+        with locked():  # another thread may be opening it, or hold a lock that this would let go of
+            if self._opened and self._is_open() and self._in_place():
+                return self._opened
+            return self._open()
 
     def _in_place(self) -> os.stat_result | None:
         """The open file's status, if the path still leads to it."""

@@ -51,7 +51,12 @@ def interrupted_at(step, work):
 @pytest.mark.parametrize(
     "sink",
     [
-        *("jsonl:run.jsonl", "jsonl:run.jsonl?max_bytes=1", "stderr", "stdout?format=json"),
+        *(
+            "jsonl:run.jsonl",
+            "jsonl:run.jsonl?max_bytes=1&max_parts=1",
+            "stderr",
+            "stdout?format=json",
+        ),
         *("logging", "structlog", "otel"),
     ],
 )

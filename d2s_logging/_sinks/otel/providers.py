@@ -6,7 +6,7 @@ import sys
 import types
 from typing import Any, Final
 
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import TracerProvider
 
 from d2s_logging._core import sizes
 from d2s_logging._core.losses import SinkError
@@ -27,16 +27,13 @@ def asked_for(signal: str) -> bool:
 
 
 def build(signal: str, sink: str, patience: Patience) -> tuple[Any, list[Courier]]:
-    """The provider of `logs` or `traces`, and the couriers that it feeds."""
+    """The provider of `logs` or `traces`, and its couriers. The caller hands them the spans."""
     sdk = versioned("opentelemetry.sdk", "logs")
     kind: Any = sdk.LoggerProvider if signal == "logs" else TracerProvider
     provider = kind(shutdown_on_exit=False)
     couriers = [Courier(sink, client, patience) for client in _clients(signal)]
-    for courier in couriers:
-        if signal == "logs":
-            provider.add_log_record_processor(_LogProcessor(courier, sdk.ReadableLogRecord))
-        else:
-            provider.add_span_processor(_SpanProcessor(courier))
+    for courier in couriers if signal == "logs" else ():
+        provider.add_log_record_processor(_LogProcessor(courier, sdk.ReadableLogRecord))
     return provider, couriers
 
 
@@ -109,10 +106,6 @@ class _LogProcessor:
         self._courier.put(Parcel(readable, size, whole, Key.DROPPED_SINK not in attributes))
 
 
-class _SpanProcessor(SpanProcessor):
-    def __init__(self, courier: Courier) -> None:
-        self._courier = courier
-
-    def on_end(self, span: ReadableSpan) -> None:
-        if span.context and span.context.trace_flags.sampled:
-            self._courier.put(Parcel(span, _OVERHEAD + sizes.size(dict(span.attributes or {}))))
+def span_parcel(span: Any) -> Parcel:
+    """An ended span. It isn't taken in a processor, where the SDK would swallow any exception."""
+    return Parcel(span, _OVERHEAD + sizes.size(dict(span.attributes or {})))

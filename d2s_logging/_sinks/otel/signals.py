@@ -43,6 +43,7 @@ class Signals:
         self._lock = threading.RLock()
         self._own: dict[str, Any] = {}  # by signal: a provider, or why there is none
         self._couriers: list[Courier] = []
+        self._span_couriers: list[Courier] = []
         self._latest: dict[str, tuple[object, Any]] = {}  # by signal: a provider and its emitter
         self._unflushed: dict[Any, int] = {}  # for each provider of the application's
 
@@ -74,6 +75,9 @@ class Signals:
         )
 
         def after() -> None:
+            if provider is self._own.get("traces") and span.get_span_context().trace_flags.sampled:
+                for courier in self._span_couriers:
+                    courier.put(providers.span_parcel(span))
             self._pace(provider)
             ended()
 
@@ -102,6 +106,7 @@ class Signals:
                 try:
                     self._own[signal], couriers = providers.build(signal, sink, self._patience)
                     self._couriers += couriers
+                    self._span_couriers += couriers if signal == "traces" else []
                 except Exception as error:  # it is about a variable or a package, not a record
                     reraise_foreign(error)
                     self._own[signal] = str(error) or type(error).__name__
