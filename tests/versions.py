@@ -45,6 +45,7 @@ def build(name):
     wanted = [need.partition("==")[0] for need in PROJECT["dependency-groups"]["core"]]
     if paddle:
         wanted += [f"paddlepaddle=={paddle}", f"tensorflow-cpu=={tensorflow}", "diastatic-malt"]
+        wanted += ["setuptools", "transformers"]
     if name == "oldest":
         wanted += [need.replace(">=", "==") for need in PROJECT["project"]["dependencies"]]
     pip = [prefix / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile"]
@@ -56,8 +57,15 @@ def run(name, suite):
     if suite != "Core" and not ENVIRONMENTS[name][1]:
         return "", True
     pytest = [FOLDER / name / "bin" / "python", "-m", "pytest", "-q", "-n", "auto", "--tb=short"]
+    # conda-forge's libraries need its own libstdc++, and TensorFlow would load the system's first.
+    variables = os.environ | {"LD_LIBRARY_PATH": str(FOLDER / name / "lib")}
     done = subprocess.run(
-        [*pytest, *SUITES[suite]], cwd=ROOT, capture_output=True, text=True, check=False
+        [*pytest, *SUITES[suite]],
+        cwd=ROOT,
+        env=variables,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if done.returncode:
         print(f"{name}, {suite}:\n{done.stdout}{done.stderr}", file=sys.stderr)
