@@ -27,6 +27,7 @@ _HINTS: Final = {
     "counter": "tf-counter-once",
 }
 _SHOWS: Final = "frozen values"
+_FEEDERS: Final = frozenset(["Const", "ReadVariableOp", "Placeholder", "Identity", "Shape"])
 
 
 class Search:
@@ -80,7 +81,7 @@ def hooks(root: str) -> list[Hook]:
     return [
         Hook(f"{root}.operators.variables:ld", install, _SHOWS),
         observe(f"{root}.impl.conversion:is_in_allowlist_cache", _called, _is_searching, _SHOWS),
-        observe(made, _operator_made, _is_searching, _SHOWS),
+        observe(made, _operator_made, shows=_SHOWS),
     ]
 
 
@@ -115,7 +116,9 @@ def _called(callee: Any, options: object) -> Watch:
     yield
 
 
-def _operator_made(*args: object, **kwargs: object) -> Watch:
-    _search().sample(sys._getframe())
+def _operator_made(graph: object, op: Any, *args: object, **kwargs: object) -> Watch:
+    """Most operators only feed another, which is soon made too, so those are passed over."""
+    if op.type not in _FEEDERS and (search := _search()):
+        search.sample(sys._getframe())
     return
     yield
