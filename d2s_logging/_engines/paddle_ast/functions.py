@@ -1,12 +1,13 @@
 """One function's rewrite: its source, each pass, and the code that comes out."""
 
+import ast
 import contextlib
 import functools
 import time
 from types import CodeType
 from typing import Any, Final
 
-from d2s_logging._core.code import Site, code_of, outline, render, site_of
+from d2s_logging._core.code import Site, code_of, outline, site_of
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.reporter import tracks_changes
 from d2s_logging._core.runtime import runtime, wanted
@@ -19,6 +20,7 @@ from d2s_logging._engines.paddle_common.compiled import AST
 from d2s_logging._model.events import Event
 from d2s_logging._model.reasons import Reason
 
+_UNLIKE_AST: Final = ("arguments", "ExceptHandler")  # gast has a `Name` where ast has a string
 _CASTS: Final = {"bool", "int", "float", "complex"}
 _OF_A_RESULT: Final = "Paddle doesn't convert a call's result that is called at once"
 
@@ -90,7 +92,7 @@ class Rewrites:
         rewrite.passes += 1
         tracked = tracks_changes()
         if tracked and rewrite.text is None:
-            rewrite.outline, rewrite.text = outline(node), render(node)
+            rewrite.outline, rewrite.text = outline(node), text_of(node)
         start = time.perf_counter()
         outcome = yield
         seconds, changed = time.perf_counter() - start, None
@@ -99,7 +101,7 @@ class Rewrites:
         if tracked:
             changed = False
             if (latest := outline(node)) != rewrite.outline:
-                before, rewrite.outline, rewrite.text = rewrite.text, latest, render(node)
+                before, rewrite.outline, rewrite.text = rewrite.text, latest, text_of(node)
                 changed = rewrite.text != before
         name = transformer.__name__
         rewrite.conversion.applied(log_level, name, changed, seconds)
@@ -119,6 +121,25 @@ class Rewrites:
             builtin = Reason.BUILTIN_REPLACED if name in _CASTS else Reason.BUILTIN
             is_paddles = "." in name.replace(lines.RESULT, "")
             rewrite.left_alone[name] = Reason.FRAMEWORK_API if is_paddles else builtin
+
+
+def text_of(tree: Any) -> str:
+    """What `render` gives for one of Paddle's `gast` trees, in half the time."""
+    from paddle.utils import gast
+
+    def plain(part: Any) -> Any:
+        kind = type(part)
+        if kind is list:
+            return [plain(item) for item in part]
+        if not isinstance(part, ast.AST):
+            return part
+        if kind.__name__ in _UNLIKE_AST:
+            return ast.fix_missing_locations(gast.gast_to_ast(part))
+        node = ast.AST.__new__(getattr(ast, kind.__name__))
+        vars(node).update({name: plain(getattr(part, name)) for name in part._fields}, lineno=0)
+        return node
+
+    return ast.unparse(plain(tree))
 
 
 def _is_news(code: CodeType) -> bool:

@@ -55,9 +55,11 @@ def note_call(callee: Any) -> None:
         return
     if not issubclass(type(callee), paddle.nn.Layer):
         watcher.called(callee, frame)
-    elif (site := lines.caller()).line:
-        written = lines.called_at(frame, frame.f_lineno) if _is_written_by_user(frame) else None
+    elif site := lines.locate(frame, frame.f_lineno):
+        written = lines.called_at(frame, frame.f_lineno)
         note_layer(watcher, callee, site, written if written and "." in written else None)
+    elif (site := lines.caller()).line:  # in `Sequential.forward`
+        note_layer(watcher, callee, site)
 
 
 def note_layer(
@@ -118,10 +120,6 @@ def _print(*objects: Any, **options: Any) -> Watch:
 
 def _rewritten_frame() -> FrameType | None:
     return next((f for f in frames() if lines.is_generated(f.f_code.co_filename)), None)
-
-
-def _is_written_by_user(frame: FrameType) -> bool:
-    return lines.locate(frame, frame.f_lineno) is not None
 
 
 def is_probe(hook: object) -> bool:

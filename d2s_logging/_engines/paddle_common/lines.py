@@ -82,10 +82,14 @@ def caller() -> Site:
 
 def called_at(frame: FrameType, line: int) -> str | None:
     """`self.linear`, from `_jst.Call(_jst.Ld(_jst.Ld(self).linear))(x)`. It needs Python 3.11."""
-    code = frame.f_code
-    positions = itertools.islice(getattr(code, "co_positions", tuple)(), frame.f_lasti // 2, None)
+    return _called_at(frame.f_code, frame.f_code.co_filename, frame.f_lasti, line)
+
+
+@functools.lru_cache(256)
+def _called_at(code: CodeType, path: str, instruction: int, line: int) -> str | None:
+    positions = itertools.islice(getattr(code, "co_positions", tuple)(), instruction // 2, None)
     at, _, start, end = next(positions, (None,) * 4)
-    text = linecache.getline(code.co_filename, line).encode()[start:end].decode(errors="ignore")
+    text = linecache.getline(path, line).encode()[start:end].decode(errors="ignore")
     match = _CALL.match(text) if at == line else None
     return re.sub(r"_jst\.(Call|Ld)\(|\)", "", match[0]) if match else None
 

@@ -1,6 +1,7 @@
 """Source, passes and graphs in Paddle's AST mode, and living beside Paddle's own logger."""
 
 import importlib
+import inspect
 import itertools
 import logging
 import threading
@@ -9,6 +10,8 @@ import pytest
 from support import D2S, ROOT, command, named, password, python, read_log
 
 import d2s_logging
+from d2s_logging._core.code import render
+from d2s_logging._engines.paddle_ast.functions import text_of
 
 pytestmark = pytest.mark.engine
 
@@ -227,3 +230,9 @@ def test_paddles_own_models_give_equal_outputs_and_records_in_the_users_file(pad
     assert {record["code.file.path"] for record in records} == {__file__}
     assert named(records, "callable.skipped")[0]["d2s.reason.kind"] == "framework_api"
     assert named(records, "graph.captured")
+
+
+@pytest.mark.parametrize("name", ["textwrap", "contextlib", "paddle.nn.layer.container"])
+def test_the_quick_text_of_a_tree_is_pythons_own(paddle, name):
+    tree = paddle.utils.gast.parse(inspect.getsource(importlib.import_module(name)))
+    assert text_of(tree) == render(tree)
