@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterable
 from typing import Final
 
-from d2s_logging._analysis.compare import Name, Pair, Probed, pair_of, probed_of, tolerance_of
+from d2s_logging._analysis.compare import Pair, pair_of, tolerance_of
+from d2s_logging._analysis.probed import Name, Probed, probed_of
 from d2s_logging._model import steps
 from d2s_logging._model.fields import Fields
 

@@ -12,6 +12,7 @@ import click
 from d2s_logging._analysis import compare as _compare
 from d2s_logging._analysis.compare import Comparison, Pair, listed
 from d2s_logging._analysis.phrases import counted, place
+from d2s_logging._analysis.probed import Side, read_side
 from d2s_logging._analysis.reader import LogError
 from d2s_logging._analysis.verdict_text import say
 from d2s_logging._app.cli.show import Unreadable, reading
@@ -63,11 +64,11 @@ def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_j
     """
     if log_a == log_b == "-":
         raise click.UsageError("Only one of the logs can be standard input.")
-    sides: list[_compare.Side] = []
+    sides: list[Side] = []
     notes: list[str] = []
     for log in log_a, log_b:
         with reading([log]) as reader:
-            sides.append(_compare.read_side(reader, log, notes))
+            sides.append(read_side(reader, log, notes))
         notes += [f"{log}: {note}" for note in reader.notes]
     try:
         result = _compare.compare(sides[0], sides[1], rtol, atol)

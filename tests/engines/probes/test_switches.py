@@ -5,89 +5,115 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import D2S, command, named, python, read_log
+from forks import forked
+from packaging.version import Version
+from support import D2S, command, installed, named, python, read_log, save
 
-EVERY_ENGINE = """
-    import pdb
-    import malt, paddle, tensorflow as tf, torch
+STOPPING = """
+import io, pdb, sys
+import {package}
 
-    def step(x):
-        y = x + 1
-        pdb.set_trace()
-        return y
+sys.stdin = io.StringIO("p 'y is %d' % int(y)\\nc\\n" * 3)
 
-    def mapped(x):
-        return step(x)
+def step(x):
+    y = x + 1
+    pdb.set_trace()
+    return y
 
-    paddle.jit.to_static(step, full_graph=True)(paddle.ones([]))
-    paddle.jit.to_static(step)(paddle.ones([]) * 2)
-    torch.compile(step, fullgraph=True)(torch.tensor(3.0))
-    tf.function(step)(tf.constant(4.0))
-    malt.convert(recursive=True)(step)(5)
-    malt.to_graph(step)(6)
-    list(tf.data.Dataset.range(7, 8).map(mapped))
+def mapped(x):
+    return step(x)
+
 """
+CALLS = {
+    "paddle": """
+paddle.jit.to_static(step, full_graph=True)(paddle.ones([]))
+paddle.jit.to_static(step)(paddle.ones([]) * 2)
+""",
+    "torch": """
+for value in 1.0, 2.0:
+    torch.compile(step, fullgraph=True)(torch.tensor(value))
+""",
+    "tensorflow": """
+tensorflow.function(step)(tensorflow.constant(1.0))
+list(tensorflow.data.Dataset.range(2, 3).map(mapped))
+""",
+    "malt": """
+malt.convert(recursive=True)(step)(1)
+malt.to_graph(step)(2)
+""",
+}
 
 
 @pytest.mark.engine
-def test_eager_stops_pdb_in_the_users_file_with_real_values():
-    flags = ["--eager", "--sink", "jsonl:log"]
-    # A dataset still traces its function once, to learn the types of its results.
-    done = python(EVERY_ENGINE, run=flags, stdin="p 'y is %d' % int(y)\nc\n" * 8)
-    stops = re.findall(r"> (.*)\((\d+)\)step\(\)", done.stdout)
-    assert [(Path(path).name, line in "67") for path, line in stops] == [("program.py", True)] * 8
-    assert re.findall(r"y is (\d)", done.stdout) == list("2345678")
+@pytest.mark.parametrize("package", CALLS)
+def test_eager_stops_pdb_in_the_users_file_with_real_values(package):
+    source = STOPPING.format(package=package) + CALLS[package]
+    output = forked("--eager", "--sink", "jsonl:log", save(source)).stdout
+    stops = re.findall(r"> (.*)\(([89])\)step\(\)", output)
+    assert [Path(path).name for path, _ in stops] == ["program.py"] * 2
+    assert re.findall(r"y is (\d)", output) == ["2", "3"]
+    is_traced = package == "tensorflow"  # once, as a dataset learns the types of its results
     sources = named(read_log("log"), "source.captured")
-    assert [record["code.function.name"] for record in sources] == ["mapped"]
+    assert [record["code.function.name"] for record in sources] == ["mapped", "step"] * is_traced
+
+
+NOTING = """
+import logging, threading
+from d2s_logging import probe
+
+def note(record):
+    if hasattr(record, "d2s.probe.label"):
+        print(getattr(record, "d2s.probe.label"), record.threadName)
+
+logging.getLogger("d2s").addFilter(note)
+"""
+SERIAL = {
+    "first MainThread\nsecond MainThread\n": """
+import paddle
+
+@paddle.jit.to_static(full_graph=True)
+def branches(x):
+    if x.sum() > 0:
+        probe(x.exp().sin().cos(), "first")
+    probe(x, "second")
+    return x + 1
+
+branches(paddle.ones([2]))
+""",
+    "torch MainThread\nthreads 1\n": """
+import torch
+
+torch.compile(lambda x: probe(x + 1, "torch"), backend="aot_eager")(torch.ones(2))
+print("threads", torch.get_num_threads())
+""",
+    "workers 1\n": """
+import tensorflow as tf
+
+workers = set()
+
+def work(x):
+    workers.add(threading.get_ident())
+    threading.Event().wait(0.05)
+    return x
+
+@tf.function
+def independent(x):
+    return [tf.numpy_function(work, [x + i], x.dtype, stateful=False) for i in range(4)]
+
+tf.config.set_soft_device_placement(True)
+independent(tf.ones([2]))
+print("workers", len(workers))
+tf.function(lambda x: tf.py_function(independent, [x], [x.dtype] * 4))(tf.ones([2]))
+""",
+}
 
 
 @pytest.mark.engine
-def test_serial_runs_operators_in_order_on_one_thread():
-    source = """
-        import logging, threading
-        import paddle, tensorflow as tf, torch
-        from d2s_logging import probe
-
-        def note(record):
-            if hasattr(record, "d2s.probe.label"):
-                print(getattr(record, "d2s.probe.label"), record.threadName)
-
-        logging.getLogger("d2s").addFilter(note)
-
-        @paddle.jit.to_static(full_graph=True)
-        def branches(x):
-            if x.sum() > 0:
-                probe(x.exp().sin().cos(), "paddle1")
-            probe(x, "paddle2")
-            return x + 1
-
-        branches(paddle.ones([2]))
-        torch.compile(lambda x: probe(x + 1, "torch"), backend="aot_eager")(torch.ones(2))
-        print("threads", torch.get_num_threads())
-
-        workers = set()
-
-        def work(x):
-            workers.add(threading.get_ident())
-            threading.Event().wait(0.05)
-            return x
-
-        @tf.function
-        def independent(x):
-            return [tf.numpy_function(work, [x + i], x.dtype, stateful=False) for i in range(4)]
-
-        tf.config.set_soft_device_placement(True)
-        independent(tf.ones([2]))
-        print("workers", len(workers))
-        tf.function(lambda x: tf.py_function(independent, [x], [x.dtype] * 4))(tf.ones([2]))
-    """
-    assert python(source, run=["--serial"]).stdout.splitlines() == [
-        "paddle1 MainThread",
-        "paddle2 MainThread",
-        "torch MainThread",
-        "threads 1",
-        "workers 1",
-    ]
+@pytest.mark.parametrize("printed", SERIAL, ids=["paddle", "torch", "tensorflow"])
+def test_serial_runs_operators_in_order_on_one_thread(printed):
+    if "first" in printed and Version(installed("paddle")) < Version("3.3"):
+        pytest.skip("before 3.3, Paddle's programs hold no probe")
+    assert forked("--serial", save(NOTING + SERIAL[printed])).stdout == printed
 
 
 @pytest.mark.engine
