@@ -86,9 +86,14 @@ class Reporter:
         `fields`. Its `stack` is the user's lines that were being traced, outermost first, and its
         `cause` is the line that made the graph depend on the thing.
         """
-        if site and runtime.emitter.modules.rules:
-            self.involves(site.path)
         suspect = event in _UNCONVERTED and reason not in _HARMLESS
+        if (modules := runtime.emitter.modules).rules:
+            self.involves(site.path if site else None)
+            unseen = suspect and reason is not Reason.LIBRARY and Key.CALLEE in (fields or ())
+            if unseen and (
+                mode := modules.of_imported()
+            ):  # it is traced, but its calls aren't told
+                modules.note(mode, self._receivers())
         on = wanted(event)
         if not (on or suspect):
             return

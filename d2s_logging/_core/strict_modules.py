@@ -15,6 +15,7 @@ _OWN_FILES: Final = (Key.FILE, Key.DEFINITION_FILE)
 _FILES: Final = (*_OWN_FILES, Key.CALLER_FILE, Key.CAUSE_FILE, Key.ROOT_FILE, Key.RELATED_FILE)
 _QUOTING: Final = keys_of(Sensitivity.CODE, Sensitivity.TEXT, Sensitivity.MESSAGE)
 _CITED_FILE: Final = re.compile(r"""(?<![^\s"'(\[<=])[^\s"'(\[<=]+\.py\b""")
+_OF_ANY_GRAPH: Final = (Event.EXPORTED, Event.RUN_FINISHED)
 _CAPACITY: Final = 100_000
 
 
@@ -38,6 +39,10 @@ class StrictModules:
         parts = re.split(r"[/\\]", short_path(path).removesuffix(".py"))
         names = [name, spec and spec.name, *(".".join(parts[at:]) for at in range(len(parts)))]
         return max(map(self._of_name, names))
+
+    def of_imported(self) -> Mode:
+        """The strictest mode of any module that unseen code could call."""
+        return max((mode for name, mode in self.rules if name in sys.modules), default=Mode.OFF)
 
     def note(self, mode: Mode, conversions: Iterable[Fields]) -> None:
         """Code of this mode went into these conversions, each given by its id and its place."""
@@ -63,9 +68,8 @@ class StrictModules:
             paths.update(_CITED_FILE.findall(str(fields[key])))
         modes = [own, self.taken_in(fields), *map(self.of_path, paths)]
         after_tracing = Key.STAGE in fields or Key.CONVERSION not in fields
-        if event in (Event.EXPORTED, Event.RUN_FINISHED) or (
-            event in (Event.FAILED, Event.DUMPED) and after_tracing
-        ):
+        unplaced = Key.FUNCTION not in fields and event == Event.DUMPED
+        if event in _OF_ANY_GRAPH or unplaced or (event == Event.FAILED and after_tracing):
             modes.append(self._compiled)  # any graph of the process may be behind it
         return max(modes)
 

@@ -138,6 +138,15 @@ def test_an_error_that_passed_through_a_module_is_covered_but_its_callers_source
     assert {r["d2s.code.text"] for r in named(records, "source.captured")} == {"x = 'mean'"}
 
 
+@pytest.mark.parametrize(("reason", "mode"), [("generator", "source"), ("builtin", "secrets")])
+def test_what_runs_unconverted_may_have_called_a_strict_module(records, corp, reason, mode):
+    configure(redact_modules="corp.ranker=source")
+    with contextlib.suppress(ValueError), conversion("outer") as c:
+        c.skipped("g", reason)
+        raise ValueError("walrus")
+    assert records[-1]["d2s.redaction.mode"] == mode
+
+
 @pytest.mark.parametrize(
     "text", ["corp", "corp=secret", "corp/ranker=source", "ranker.py=source", "=source"]
 )

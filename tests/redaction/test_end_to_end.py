@@ -124,7 +124,9 @@ def test_a_strict_module_covers_what_its_code_went_into_and_no_more(engine, verb
     log = Path("run.jsonl").read_text(encoding="utf-8")
     assert_no_marks([("the log", log)])
     assert "kestrel" not in log
-    assert "4242" in log or engine == "torch.export"  # where all four are one `forward`
+    unrelated = [r for r in read_log("run.jsonl") if r.get("code.function.name") == "unrelated"]
+    modes = {record["d2s.redaction.mode"] for record in unrelated}
+    assert modes == {"secrets"} or engine == "torch.export"  # where all four are one `forward`
     assert verbosity == "-1" or "return ranker.score(x) + 1" in log
 
 
