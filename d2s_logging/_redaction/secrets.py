@@ -27,7 +27,7 @@ _WORD_BYTES: Final = bytes(
 ).translate(bytes.maketrans(b"123456789", b"0" * 9))
 # A text that is only a name or a path has no room for a value beside a credential's word.
 _ONE_NAME: Final = re.compile(r"[\w./]*", re.A)
-_NAME_AS_ITEM: Final = re.compile(rb'(?<=[\[,])"[\w./]*"(?=[,\]])')
+_NAME_AS_ITEM: Final = re.compile(rb'"(?<=[\[,]")[\w./]*"(?=[,\]])')
 _BLOCK: Final = 1 << 15
 _MOST_WORDS: Final = 50_000
 _LONGEST_WORD: Final = 100
@@ -74,11 +74,13 @@ class Vocabulary:
         """Whether no rule could find anything in these values, which are a short JSON array."""
         if _SIGN.search(values):
             return False
-        if self._harmless.issuperset(values.translate(_WORD_BYTES).split()):
+        harmless, words = self._harmless, values.translate(_WORD_BYTES).split()
+        if harmless.issuperset(words):
             return True
-        if any(map(callable, self._word_clues(values))):
-            return False
-        return not self._word_clues(_NAME_AS_ITEM.sub(b"", values))
+        for word in itertools.filterfalse(harmless.__contains__, words):
+            if any(map(callable, self._learn(word))):
+                return False
+        return harmless.issuperset(_NAME_AS_ITEM.sub(b"", values).translate(_WORD_BYTES).split())
 
     def clues(self, text: str) -> set[Clue]:
         """Which rules are worth running on a text."""
@@ -98,14 +100,17 @@ class Vocabulary:
             at = end
             if harmless.issuperset(words):
                 continue
-            if len(harmless) > _MOST_WORDS:
-                harmless.clear()
             for word in set(words) - harmless:
-                short = len(word) <= _LONGEST_WORD
-                found = self._clues_of(word) if short else _clues_of(word)
-                clues.update(found)
-                if short and not found:
-                    harmless.add(word)
+                clues.update(self._learn(word))
+        return clues
+
+    def _learn(self, word: bytes) -> set[Clue]:
+        if len(word) > _LONGEST_WORD:
+            return _clues_of(word)
+        if not (clues := self._clues_of(word)):
+            if len(self._harmless) > _MOST_WORDS:
+                self._harmless.clear()
+            self._harmless.add(word)
         return clues
 
 
