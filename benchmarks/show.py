@@ -34,7 +34,9 @@ def conversion(number: int, functions: int, verbosity: int) -> Iterator[Fields]:
         Key.FUNCTION: f"Block{own}.forward",
         Key.FILE: f"/srv/models/blocks_{own // 50}.py",
         Key.LINE: 1 + own % 50 * 20,
+        Key.MODULE: f"models.blocks_{own // 50}",
     }
+    where |= {Key.DEFINITION_FILE: where[Key.FILE], Key.DEFINITION_LINE: where[Key.LINE]}
     inside = where | {Key.LINE: where[Key.LINE] + 2}
     yield where | {Key.EVENT: Event.SOURCE, Key.CODE: SOURCE, Key.CODE_HASH: f"{own:016x}"}
     for level in range(1, 17) if verbosity > 1 else ():
@@ -60,6 +62,7 @@ def write(path: Path, functions: int, verbosity: int) -> None:
                 Key.MESSAGE: headline(fields),
                 Key.SCHEMA: 1,
                 Key.RUN: "5f0c2a7e91b34d68",
+                Key.PROCESS: "9b1e6c0d47a2f835",
                 Key.SEQUENCE: sequence,
                 Key.PID: 4242,
                 Key.VERBOSITY: verbosity,

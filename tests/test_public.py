@@ -40,6 +40,7 @@ FLAGS = {
     "compare": "--rtol --atol --json",
     "scrub": "--redact",
     "explain": "",
+    "diff": "--json",
 }
 EVENTS = """
     conversion.failed conversion.fallback conversion.finished adapter.degraded records.dropped

@@ -35,6 +35,8 @@ def side_of(shown: Any) -> Side:
         latest = {run.get("script"): run for run in shown["runs"]}
         for run in latest.values():
             _add(side, run)
+        if side.doubts:
+            side.doubts += map(str, shown["notes"])
     except KeyError as error:
         raise ValueError(f"it has no {error} key") from error
     except (AttributeError, TypeError, ValueError, OverflowError) as error:

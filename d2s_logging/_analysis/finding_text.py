@@ -169,7 +169,7 @@ def consequences(others: list[Finding]) -> str:
             names = (item.callable or item.function for item in others if item.kind == kind)
             text += f" ({first_few(list(dict.fromkeys(name or '?' for name in names)), 1)})"
         parts.append(text)
-    return " and ".join(parts)
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def one_line(item: Finding, run: Scope, colour: bool, root: Finding | None = None) -> str:

@@ -8,7 +8,9 @@ from d2s_logging._model import summaries
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 
-EVENTS: Final = frozenset([Event.RECOMPILED, Event.GRAPH, Event.FINISHED, Event.FAILED])
+_OBSTACLES: Final = (Event.BREAK, Event.FALLBACK)
+
+EVENTS: Final = frozenset([*_OBSTACLES, Event.RECOMPILED, Event.GRAPH, Event.FINISHED, Event.FAILED])
 """Those that `History` needs."""
 
 _MOST_CONVERSIONS: Final = 30_000
@@ -30,11 +32,12 @@ class History:
     def __init__(self) -> None:
         self.told: dict[tuple[Any, ...], str] = {}
         self._causes: dict[tuple[Any, ...], str] = {}
+        self._breaks: dict[tuple[Any, ...], str] = {}  # by conversion, and then by its function
         self._numbers: Counter[tuple[Any, ...]] = Counter()
 
     @property
     def is_full(self) -> bool:
-        return len(self.told) + len(self._causes) >= _MOST_CONVERSIONS
+        return len(self.told) + len(self._causes) + len(self._breaks) >= _MOST_CONVERSIONS
 
     def add(self, fields: Fields) -> None:
         """Take a typed record of one of `EVENTS`."""
@@ -43,13 +46,19 @@ class History:
         event, key, line = fields[Key.EVENT], conversion_of(fields), fields.get(Key.LINE)
         if event == Event.RECOMPILED:
             self._causes[key] = summaries.cause(fields) or fields.get(Key.REASON, "a recompile")
+        elif event in _OBSTACLES:
+            self._breaks.setdefault(key, summaries.place(fields))
         elif event == Event.GRAPH:
             if line and line > fields.get(Key.DEFINITION_LINE, line):
                 self._causes.setdefault(key, f"continues from line {line}")
         elif key not in self.told:
             function = process_of(fields), function_of(fields)
             self._numbers[function] += 1
-            self.told[key] = _phrase(self._numbers[function], self._causes.pop(key, None), fields)
+            earlier = self._breaks.get(function)
+            cause = self._causes.pop(key, earlier and f"after the break at {earlier}")
+            self.told[key] = _phrase(self._numbers[function], cause, fields)
+            if where := self._breaks.pop(key, None):
+                self._breaks[function] = where
 
 
 def _phrase(number: int, cause: str | None, end: Fields) -> str:

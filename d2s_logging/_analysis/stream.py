@@ -18,6 +18,12 @@ _SOURCE_OVERHEAD: Final = 300
 _OCCURRENCES_EXPLAINED: Final = 20
 _MOST_PROCESSES: Final = 50_000
 _MOST_EXPORTS: Final = 100
+_MOST_OPEN: Final = 250
+_SUBJECTS: Final = {  # what tells these findings apart, as the callee does others
+    Event.DEGRADED.value: Key.HOOK,
+    Event.DROPPED.value: Key.DROPPED_SINK,
+    Event.PROBED.value: Key.PROBE_LABEL,
+}
 _WARNINGS: Final = frozenset(["WARNING", "ERROR", "CRITICAL"])
 
 
@@ -35,6 +41,7 @@ class Analysis:
     def __init__(self, room: int = 5000) -> None:
         self.malformed = 0
         self._tallies: dict[tuple[Any, ...], Tally] = {}
+        self._origins: dict[tuple[Any, ...], Tally] = {}  # also by verbosity and engine
         self._room = self._names_left = room
         self._findings_left = dict.fromkeys(KINDS, room // _NAMES_PER_FINDING)
         self._sources: dict[tuple[Any, Any, Any], str] = {}
@@ -60,16 +67,22 @@ class Analysis:
         self.extend([fields])
 
     def extend(self, records: Iterable[Fields]) -> None:
-        tallies, handlers = self._tallies, self._handlers
+        """This loop and the handlers set the pace of `d2s show`, so they make few calls."""
+        handler_of, last = self._handlers.get, None
         for fields in records:
-            get = fields.get
             try:
-                handler = handlers.get(fields[Key.EVENT])
-                process = get(Key.RUN), get(Key.RANK), get(Key.PID), get(Key.PROCESS)
-                tally = tallies.get(process) or self._begin(process, fields)
+                handler = handler_of(fields[Key.EVENT])
+                origin = (
+                    fields.get(Key.RUN),
+                    fields.get(Key.RANK),
+                    fields.get(Key.PID),
+                    fields.get(Key.PROCESS),
+                    fields.get(Key.VERBOSITY),
+                    fields.get(Key.ENGINE),
+                )
+                if origin != last:
+                    tally, last = self._tally(origin, fields), origin
                 tally.records += 1
-                tally.verbosities.add(get(Key.VERBOSITY))
-                tally.engines.add(get(Key.ENGINE))
                 if handler is not None:
                     handler(tally, fields)
             except (KeyError, TypeError, ValueError):
@@ -84,6 +97,14 @@ class Analysis:
         """One screen: how the run ended, the counts, the time and the worst findings."""
         return verdict_text.brief(self.runs(), colour)
 
+    def _tally(self, origin: tuple[Any, ...], fields: Fields) -> Tally:
+        if (tally := self._origins.get(origin)) is None:
+            tally = self._tallies.get(origin[:4]) or self._begin(origin[:4], fields)
+            tally.verbosities.add(origin[4])
+            tally.engines.add(origin[5])
+            self._origins[origin] = tally
+        return tally
+
     def _begin(self, process: tuple[Any, ...], fields: Fields) -> Tally:
         if len(self._tallies) == _MOST_PROCESSES:
             raise TooManyProcesses(f"More than {_MOST_PROCESSES:,} processes wrote these records.")
@@ -96,14 +117,13 @@ class Analysis:
         """Takes the room for one name."""
         self._names_left -= 1
         if self._names_left < 0:
-            tally.unlisted["functions"] += 1
+            tally.unlisted_functions = True
         return self._names_left >= 0
 
     def _source(self, tally: Tally, fields: Fields) -> None:
-        text, function = fields.get(Key.CODE), function_of(fields)
-        if function not in tally.sourced and len(tally.sourced) < self._room:
-            tally.sourced.add(function)
-        key = tally.run, fields.get(Key.FILE), fields.get(Key.LINE)
+        if len(tally.sourced) < self._room // _NAMES_PER_FINDING:
+            tally.sourced.add(function_of(fields))
+        text, key = fields.get(Key.CODE), (tally.run, fields.get(Key.FILE), fields.get(Key.LINE))
         if not isinstance(text, str) or self._sources.get(key) == text:
             return
         if self._source_size > self._room * _SOURCE_CHARACTERS_PER_NAME:
@@ -123,10 +143,11 @@ class Analysis:
             tally.callees.add(callee)
 
     def _graph(self, tally: Tally, fields: Fields) -> None:
-        count, operators = _occurrences(fields), _amount(fields.get(Key.OP_COUNT))
-        self._spent(tally, fields).graphs += count
-        tally.events[Event.GRAPH] += count
-        tally.operators += int(operators)
+        count = _occurrences(fields) if Key.REPEATS in fields else 1
+        tally.operators += _amount(fields.get(Key.OP_COUNT))
+        key = function_of(fields)
+        (tally.functions.get(key) or self._new_function(tally, key)).graphs += count
+        tally.events[fields[Key.EVENT]] += count
 
     def _pass(self, tally: Tally, fields: Fields) -> None:
         name, ms = fields.get(Key.PASS_NAME), fields.get(Key.DURATION) or 0.0
@@ -145,35 +166,40 @@ class Analysis:
             self._ended(tally, fields)
 
     def _ended(self, tally: Tally, fields: Fields) -> Spent:
-        get, nested = fields.get, tally.nested_ms
-        ms, conversion, repeats = _amount(get(Key.DURATION)), get(Key.CONVERSION), get(Key.REPEATS)
-        spent, own = self._spent(tally, fields), max(ms - nested.pop(conversion, 0.0), 0.0)
-        if (parent := get(Key.PARENT)) is not None:
+        key, nested = function_of(fields), tally.nested_ms
+        ms, conversion = _amount(fields.get(Key.DURATION)), fields.get(Key.CONVERSION)
+        spent = tally.functions.get(key) or self._new_function(tally, key)
+        own = max(ms - nested.pop(conversion, 0.0), 0.0) if nested else ms
+        if (parent := fields.get(Key.PARENT)) is not None:
             if len(nested) > self._room:  # parents that a failure left without an end
                 nested.clear()
             nested[parent] = nested.get(parent, 0.0) + ms
         elif tally.entry is None:
-            tally.entry = function_of(fields)
+            tally.entry = key
         tally.ms += own
-        # A backward graph is compiled at its first use: more time, but no further conversion.
-        if not (spent.finished and Key.BACKEND_MS in fields and Key.TRACING_MS not in fields):
-            tally.conversions += _occurrences(fields) if repeats else 1
-        for phase in PHASES.keys() & fields.keys():
-            tally.phase_ms[phase] = tally.phase_ms.get(phase, 0.0) + _amount(fields[phase])
         spent.ms += own
-        if repeats and spent.recompile:
-            spent.recompile.ms += ms
-        for finding in tally.charged.pop(conversion, {}).values():
+        count = 1
+        if fields.get(Key.REPEATS):
+            count = _occurrences(fields)
+            if spent.recompile:
+                spent.recompile.ms += ms
+        if Key.TRACING_MS in fields or Key.BACKEND_MS in fields:
+            for phase in PHASES:
+                tally.phase_ms[phase] = tally.phase_ms.get(phase, 0.0) + _amount(fields.get(phase))
+            if spent.finished and Key.TRACING_MS not in fields:
+                count = 0  # a backward graph, which is compiled at its first use
+        tally.conversions += count
+        if finding := tally.obstacles.pop(conversion, None):
             finding.ms += ms
-            if finding.kind == "recompile":
-                spent.recompile = finding
+        if finding := tally.recompiles.pop(conversion, None):
+            finding.ms += ms
+            spent.recompile = finding
         return spent
 
-    def _spent(self, tally: Tally, fields: Fields) -> Spent:
-        if (spent := tally.functions.get(key := function_of(fields))) is None:
-            spent = Spent()
-            if self._has_room(tally):
-                tally.functions[key] = spent
+    def _new_function(self, tally: Tally, key: tuple[Any, ...]) -> Spent:
+        spent = Spent()
+        if self._has_room(tally):
+            tally.functions[key] = spent
         return spent
 
     def _run_event(self, tally: Tally, fields: Fields) -> None:
@@ -215,17 +241,22 @@ class Analysis:
 
     def _finding(self, tally: Tally, fields: Fields) -> Finding | None:
         """Count an occurrence, and give its finding if there is room for that."""
-        get, event, count = fields.get, fields[Key.EVENT], _occurrences(fields)
+        event, count = fields[Key.EVENT], _occurrences(fields) if Key.REPEATS in fields else 1
         key = (
-            *(event, get(Key.REASON), get(Key.FUNCTION), get(Key.DEFINITION_LINE)),
-            get(Key.CALLEE) or get(Key.HOOK) or get(Key.DROPPED_SINK) or get(Key.PROBE_LABEL),
-            *(get(Key.FILE), get(Key.LINE), get(Key.HINT_ID)),
+            event,
+            fields.get(Key.REASON),
+            fields.get(Key.FUNCTION),
+            fields.get(Key.DEFINITION_LINE),
+            fields.get(_SUBJECTS.get(event, Key.CALLEE)),
+            fields.get(Key.FILE),
+            fields.get(Key.LINE),
+            fields.get(Key.HINT_ID),
         )
         seen = tally.findings.get(key)
         tally.events[event] += count
         if seen is None:
             if not self._findings_left[event]:
-                tally.unlisted["findings"] += count
+                tally.unlisted_findings += count
                 return None
             self._findings_left[event] -= 1
             fields = typed(fields)
@@ -233,19 +264,17 @@ class Analysis:
             seen = tally.findings[key] = Sighting(Finding.of(fields), root)
         finding = seen.finding
         if finding.count < _OCCURRENCES_EXPLAINED:
-            seen.explain(typed(fields))
+            seen.explain(fields)
         finding.count += count
-        if (eager := get(Key.EAGER_OP_COUNT)) is not None:
+        if (eager := fields.get(Key.EAGER_OP_COUNT)) is not None:
             finding.eager_ops = (finding.eager_ops or 0) + int(_amount(eager))
-        if (conversion := get(Key.CONVERSION)) is not None:
-            self._charge(tally, conversion, finding)
+        # A conversion's time is the cost of its recompile, and of its first other finding.
+        charged = tally.recompiles if finding.kind == "recompile" else tally.obstacles
+        if len(charged) > _MOST_OPEN:  # conversions that had already ended
+            charged.clear()
+        if (conversion := fields.get(Key.CONVERSION)) is not None:
+            charged.setdefault(conversion, finding)
         return finding
-
-    def _charge(self, tally: Tally, conversion: Any, finding: Finding) -> None:
-        """A conversion's time is the cost of its recompile, and of its first other finding."""
-        if len(tally.charged) > self._room // _NAMES_PER_FINDING:  # those that had already ended
-            tally.charged.clear()
-        tally.charged.setdefault(conversion, {}).setdefault(finding.kind == "recompile", finding)
 
 
 def _before_nan(tally: Tally) -> str:

@@ -2,13 +2,16 @@
 
 import dataclasses
 import re
-from collections import Counter
 from typing import Any, Final
 
 from d2s_logging._analysis.findings import Finding, Place, cause
+from d2s_logging._analysis.values import typed
+from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Aspect, Fields, Key
 
+_EVENTS: Final = [event.value for event in Event]
 _SIZE: Final = re.compile(r"\d{1,12}|\?|None")
+_TELLING: Final = (Key.MESSAGE, Key.REASON_TEXT, Key.CHANGE_AFTER, Key.EXCEPTION_MESSAGE)
 _RECURRING: Final = 3  # new values of one thing, each of which caused a recompile
 
 Change = tuple[Any, ...]
@@ -23,10 +26,15 @@ class Sighting:
     root: Place | None
     causes: dict[str, None] = dataclasses.field(default_factory=dict)
     changes: list[Change] = dataclasses.field(default_factory=list)
-    new_values: Counter[str | None] = dataclasses.field(default_factory=Counter)  # by subject
+    new_values: dict[str | None, int] = dataclasses.field(default_factory=dict)  # by subject
+    said: tuple[Any, ...] = ()  # by the latest record
 
     def explain(self, fields: Fields) -> None:
-        """Take what a typed record says of the cause."""
+        """Take what a record says of the cause."""
+        said, self.said = self.said, tuple(map(fields.get, _TELLING))
+        if said == self.said and self.finding.kind != "recompile":
+            return
+        fields = typed(fields)
         text, repeats = cause(fields), fields.get(Key.REPEATS)
         is_new = text not in self.causes
         if text and not (repeats and self.causes):  # a summary adds nothing new
@@ -36,7 +44,7 @@ class Sighting:
         subject = fields.get(Key.CHANGE_SUBJECT)
         before, after = fields.get(Key.CHANGE_BEFORE), fields.get(Key.CHANGE_AFTER)
         if is_new or repeats or before == after:  # equal where redaction hides both
-            self.new_values[subject] += repeats or 1
+            self.new_values[subject] = self.new_values.get(subject, 0) + (repeats or 1)
             self.finding.recurring |= self.new_values[subject] >= _RECURRING
         if is_new and subject and not repeats:
             self.changes.append(_change(subject, fields.get(Key.CHANGE_ASPECT), before, after))
@@ -55,8 +63,8 @@ def _change(subject: str, aspect: str | None, before: str | None, after: str | N
 
 def function_of(fields: Fields) -> tuple[Any, ...]:
     """The name, file and first line of a record's function. Older logs don't have that line."""
-    get = fields.get
-    return get(Key.FUNCTION), get(Key.DEFINITION_FILE) or get(Key.FILE), get(Key.DEFINITION_LINE)
+    file = fields.get(Key.DEFINITION_FILE) or fields.get(Key.FILE)
+    return fields.get(Key.FUNCTION), file, fields.get(Key.DEFINITION_LINE)
 
 
 @dataclasses.dataclass(slots=True)
@@ -98,16 +106,17 @@ class Tally:
     records: int = 0
     verbosities: set[Any] = dataclasses.field(default_factory=set)
     engines: set[Any] = dataclasses.field(default_factory=set)
-    events: Counter[str] = dataclasses.field(default_factory=Counter)  # those that are counted
+    events: dict[str, int] = dataclasses.field(default_factory=lambda: dict.fromkeys(_EVENTS, 0))
     about: Fields = dataclasses.field(default_factory=dict)  # the two run events, merged
     dropped: int = 0
     unseen: dict[tuple[str, str], None] = dataclasses.field(default_factory=dict)  # engine, what
     ms: float = 0.0
     phase_ms: dict[str, float] = dataclasses.field(default_factory=dict)
     conversions: int = 0
-    operators: int = 0
+    operators: float = 0
     nested_ms: dict[Any, float] = dataclasses.field(default_factory=dict)  # by open conversion
-    charged: dict[Any, dict[bool, Finding]] = dataclasses.field(default_factory=dict)  # likewise
+    recompiles: dict[Any, Finding] = dataclasses.field(default_factory=dict)  # likewise
+    obstacles: dict[Any, Finding] = dataclasses.field(default_factory=dict)  # likewise
     entry: tuple[Any, ...] | None = None  # the first function that was converted for itself
     functions: dict[tuple[Any, ...], Spent] = dataclasses.field(default_factory=dict)
     callees: set[Any] = dataclasses.field(default_factory=set)  # the names of converted ones
@@ -118,4 +127,5 @@ class Tally:
     last_finite: Fields | None = None  # of the probes; read at the first NaN
     first_infinite: Fields | None = None  # of those after that one
     has_nan: bool = False
-    unlisted: Counter[str] = dataclasses.field(default_factory=Counter)  # what had no room
+    unlisted_functions: bool = False  # whether some had no room
+    unlisted_findings: int = 0

@@ -29,15 +29,18 @@ def _reader(field: Field) -> Callable[[Any], Any]:
 
 
 _READERS: Final = {key: _reader(field) for key, field in FIELDS.items()}
+_TEXTS: Final = {key for key, field in FIELDS.items() if field.schema["type"] == "string"}
 
 
 def typed(fields: Fields) -> Fields:
     """The declared keys of a record, less any value of the wrong type."""
-    return {
-        key: kept
-        for key, value in fields.items()
-        if key in _READERS and (kept := _READERS[key](value)) is not None
-    }
+    kept = {}
+    for key, value in fields.items():
+        if (type(value) is str and key in _TEXTS) or (
+            key in _READERS and (value := _READERS[key](value)) is not None
+        ):
+            kept[key] = value
+    return kept
 
 
 def moment(fields: Fields) -> datetime.datetime | None:

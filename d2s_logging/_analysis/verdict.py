@@ -2,6 +2,7 @@
 
 import dataclasses
 import heapq
+import itertools
 from collections import Counter, defaultdict
 from typing import Any, Final
 
@@ -139,7 +140,7 @@ def setting(verbosity: int) -> str:
 
 
 def _run(tallies: list[Tally]) -> Run:
-    lost = any(t.events.keys() & {Event.DEGRADED, Event.DROPPED} for t in tallies)
+    lost = any(t.events[Event.DEGRADED] or t.events[Event.DROPPED] for t in tallies)
     findings, unfinished = ranked(tallies), _unpaired(tallies)
     eager = [item.eager_ops for item in findings if item.eager_ops is not None]
     about = {key: value for tally in reversed(tallies) for key, value in tally.about.items()}
@@ -163,7 +164,7 @@ def _run(tallies: list[Tally]) -> Run:
         unfinished=len(unfinished),
         endings=[_ending(tally) for tally in tallies if Key.EXCEPTION_TYPE in tally.about],
         compiled=_compiled(tallies),
-        operators=Operators(sum(t.operators for t in tallies), sum(eager) if eager else None),
+        operators=Operators(int(sum(t.operators for t in tallies)), sum(eager) if eager else None),
         exports=list(exports.values()),
         probes=sum(tally.events[Event.PROBED] for tally in tallies),
     )
@@ -191,7 +192,7 @@ def _compiled(tallies: list[Tally]) -> list[Compiled]:
     graphs: dict[tuple[Any, ...], int] = {entry: 0} if entry else {}
     for tally in tallies:
         for key, spent in tally.functions.items():
-            if spent.graphs and (key in graphs or len(graphs) < _MOST_COMPILED):
+            if spent.graphs and (len(graphs) < _MOST_COMPILED or key in graphs):
                 graphs[key] = graphs.get(key, 0) + spent.graphs
     keys = Key.DEFINITION_FILE, Key.DEFINITION_LINE
     return [
@@ -212,7 +213,7 @@ def _counts(tallies: list[Tally]) -> Counts:
     verbosity = max(_verbosities(tallies), default=max(LEVELS))
     counts: Counts = {}
     for name, event in COUNTED.items():
-        number = sum(tally.events.get(event, 0) for tally in tallies)
+        number = sum(tally.events[event] for tally in tallies)
         if event == Event.FINISHED:
             number = _functions_converted(tallies)
         counts[name] = number if number or verbosity >= VERBOSITY[event] else None
@@ -221,36 +222,39 @@ def _counts(tallies: list[Tally]) -> Counts:
 
 def _functions_converted(tallies: list[Tally]) -> int:
     """Those that finished, and callees that were inlined. One that only fell back isn't one."""
-    finished, graphed, inlined, eager = set(), set(), set(), set()
-    for tally in tallies:
-        inlined |= tally.callees
-        for key, spent in tally.functions.items():
-            if spent.finished:
-                finished.add(key)
-            if spent.graphs:
-                graphed.add(key)
-        for item in (seen.finding for seen in tally.findings.values()):
-            if item.kind == "fallback":
-                line = item.defined_at.line if item.defined_at and not item.callable else None
-                eager.add((item.callable or item.function, line))
+    eager = {
+        (item.callable, None) if item.callable else (item.function, defined and defined.line)
+        for tally in tallies
+        for seen in tally.findings.values()
+        if (item := seen.finding).kind == "fallback"
+        for defined in [item.defined_at]
+    }
+
+    def only_fell_back(key: tuple[Any, ...]) -> bool:
+        return bool(eager) and not eager.isdisjoint([(key[0], key[2]), (key[0], None)])
+
+    converted = {
+        key
+        for tally in tallies
+        for key, spent in tally.functions.items()
+        if spent.finished and (spent.graphs or not only_fell_back(key))
+    }
     # A callee has only its name, so its sources say how many functions have that.
-    with_sources = {key for tally in tallies for key in tally.sourced if key[0] in inlined}
-    ended = {key for tally in tallies for key in tally.functions}
-    converted = finished | {key for key in with_sources - ended if key[2] is not None}
-    inlined.difference_update(key[0] for key in converted | ended)
-    converted.update((name, None, None) for name in inlined)
-    if not eager:
-        return len(converted)
-    kept = graphed | {k for k in converted if eager.isdisjoint([(k[0], k[2]), (k[0], None)])}
-    return len(converted & kept)
+    callees = set().union(*(tally.callees for tally in tallies))
+    ended = set().union(*(tally.functions for tally in tallies))
+    sourced = set().union(*(tally.sourced for tally in tallies)) - ended
+    inlined = {key for key in sourced if key[0] in callees and key[2] is not None}
+    callees.difference_update(key[0] for key in itertools.chain(ended, inlined))
+    inlined.update((name, None, None) for name in callees)
+    return len(converted) + sum(not only_fell_back(key) for key in inlined)
 
 
 def _time(tallies: list[Tally]) -> Time:
     functions: dict[Any, float] = defaultdict(float)
     passes: dict[Any, float] = defaultdict(float)
     for tally in tallies:
-        for (name, *_), spent in tally.functions.items():
-            functions[name] += spent.ms
+        for key, spent in tally.functions.items():
+            functions[key[0]] += spent.ms
         for name, ms in tally.pass_ms.items():
             passes[name] += ms
     return Time(
@@ -305,7 +309,7 @@ def _notes(tallies: list[Tally]) -> list[str]:
         notes.append(f"{CUT_SHORT} {who} started and didn't finish, so the counts may be too low.")
     if late := _unpaired(tallies, -1):
         notes.append(f"The log lacks the first records of {phrases.counted(len(late), 'process')}.")
-    if any(Event.DROPPED in tally.events for tally in tallies):
+    if any(tally.events[Event.DROPPED] for tally in tallies):
         dropped = phrases.counted(sum(tally.dropped for tally in tallies), "record")
         notes.append(f"The log may be incomplete: a sink dropped {dropped}.")
     unseen: dict[str, dict[str, None]] = defaultdict(dict)
@@ -326,8 +330,8 @@ def _notes(tallies: list[Tally]) -> list[str]:
     if len(ranks) > 1 and ranks[-1] < len(ranks) * 100:
         missing = set(range(ranks[-1])).difference(ranks)
         notes += [f"There are no records of {phrases.ranks(missing)}."] if missing else []
-    if any(tally.unlisted["functions"] for tally in tallies):
+    if any(tally.unlisted_functions for tally in tallies):
         notes.append("There are too many functions to tell apart: their number is a lower bound.")
-    if unlisted := sum(tally.unlisted["findings"] for tally in tallies):
+    if unlisted := sum(tally.unlisted_findings for tally in tallies):
         notes.append(f"There are too many findings to list: {unlisted:,} are only counted.")
     return notes

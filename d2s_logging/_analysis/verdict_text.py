@@ -61,7 +61,7 @@ def verdict(run: Run, colour: bool, most_exports: int = 2) -> Iterator[str]:
     yield from (say(line, "red", colour) for line in bad_ends(run))
     yield (
         ", ".join(
-            paint(text, STYLES.get(name[:-1], "green"), colour and bool(run.counts[name]))
+            paint(text, STYLES.get(name[:-1].split()[0], "green"), colour and text[0] != "0")
             for name, text in count_phrases(known_counts(run)).items()
         )
         or "No conversion failed."
@@ -97,9 +97,11 @@ def other_notes(run: Run) -> list[str]:
 
 
 def known_counts(run: Run) -> Counts:
-    """`0 failures` would mislead under a crash."""
+    """Less `0 failures`, which would mislead under a crash; with what may be silently wrong."""
     crashed = (run.endings or run.unfinished) and not run.counts["failures"]
-    return run.counts | {"failures": None} if crashed else run.counts
+    counts = run.counts | {"failures": None} if crashed else run.counts
+    frozen = sum(item.kind == "frozen" for item in run.findings)
+    return counts | {"frozen findings": frozen} if frozen else counts
 
 
 def count_phrases(counts: Counts) -> dict[str, str]:

@@ -41,6 +41,7 @@ _IDENTITY: Final = (
     *(Key.EVENT, Key.REASON, Key.HINT_ID, Key.FUNCTION, Key.DEFINITION_LINE, Key.CALLEE),
     *(Key.FILE, Key.LINE, Key.HOOK),
 )
+_OBSTACLE: Final = (Key.FILE, Key.LINE, Key.REASON)
 _MOST_LINES: Final = 10  # before a verdict, so that the two fit one screen
 _MOST_GRAVE_LINES: Final = 13  # a failure or a wrong result has a few more
 _MOST_FINDINGS: Final = 20_000
@@ -83,8 +84,8 @@ class Console:
         if "verdict" not in runtime.settings.defaults:
             return self.lines(record, fields, colour)
         is_grave = event in (Event.FAILED, Event.FROZEN, Event.PROBED)
-        if not is_grave and (Key.ROOT_FILE in fields or event == Event.DEGRADED):
-            return ""  # the verdict folds the one under its root, and has a note of the other
+        if not is_grave and (event == Event.DEGRADED or self._is_consequence(fields)):
+            return ""  # the verdict has a note of the one, and folds the other under its root
         if self._lines < (_MOST_GRAVE_LINES if is_grave else _MOST_LINES):
             self._lines += 1
             return _head(record, fields, colour)
@@ -93,15 +94,23 @@ class Console:
         self._abridged = True
         return paint("d2s ... further findings are left to the closing verdict", "dim", colour)
 
+    def _is_consequence(self, fields: Fields) -> bool:
+        """Whether a finding names a root, or meets an obstacle that an earlier one did."""
+        if Key.ROOT_FILE in fields:
+            return True
+        if fields[Key.EVENT] == Event.RECOMPILED or Key.LINE not in fields:
+            return False
+        return not self._is_first(repr([fields.get(key) for key in _OBSTACLE]))
+
     def _is_new(self, fields: Fields) -> bool:
         """Whether it is a finding that hasn't been seen. Of all NaNs, the first is one."""
         event = fields.get(Key.EVENT)
         if event == Event.PROBED and fields.get(Key.PROBE_NANS):
-            key = "nan"
-        elif event in FINDINGS or event == Event.DEGRADED:
-            key = repr([fields.get(name) for name in _IDENTITY])
-        else:
-            return False
+            return self._is_first("nan")
+        is_finding = event in FINDINGS or event == Event.DEGRADED
+        return is_finding and self._is_first(repr([fields.get(key) for key in _IDENTITY]))
+
+    def _is_first(self, key: str) -> bool:
         if key in self._found:
             return False
         if len(self._found) >= _MOST_FINDINGS:

@@ -1,5 +1,6 @@
 """`d2s diff`: what changed between two runs, and its exit status."""
 
+import gzip
 import json
 
 import pytest
@@ -121,6 +122,12 @@ def test_a_run_that_may_lack_something_never_passes(diff, records, words):
         output = diff(*sides, 2)
         assert output.startswith("Can't tell.")
         assert words in output
+
+
+def test_a_file_that_is_known_to_lack_records_never_passes(tmp_path):
+    log = write(tmp_path / "run.jsonl", a_run())
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(log.read_bytes())[:-8])
+    assert "NEW: cut.gz ends in the middle" in d2s("diff", log, "cut.gz", status=2)
 
 
 def test_a_new_failure_that_ended_the_run_is_worse(diff):

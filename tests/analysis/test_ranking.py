@@ -151,6 +151,7 @@ def test_findings_are_ranked_by_compile_time_and_operators_left_eager(tmp_path):
     ]
     order = [name for name, _ in families(run_of(tmp_path, records))]
     assert order == ["wrong", "slow", "eager", "cheap", "warns", "logs"]
+    assert brief(records)[0].endswith("0 failures, 2 frozen findings")
     assert brief(records)[1].endswith("; 50 of 100 operators compiled (50%)")
     assert brief([*records, record(Event.FALLBACK)])[1].endswith("(at most 50%)")
 

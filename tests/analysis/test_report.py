@@ -323,11 +323,13 @@ def test_conversions_say_which_is_the_first_and_why_each_later_one_happened(page
         return [f | {Key.CONVERSION: f"c{number}", Key.DEFINITION_LINE: 10} for f in own]
 
     recompile = record(Event.RECOMPILED, change_subject="argument x", change_aspect="identity")
-    later = conversion(2, record(Event.GRAPH, line=12)) + conversion(3, recompile) + conversion(4)
+    later = conversion(2, record(Event.GRAPH, line=12)) + conversion(3, recompile) + conversion(4, a_break())
+    later += conversion(5)
     page.open(conversion(1) + later)
     expected = [
         *("first conversion", "conversion 2: continues from line 12"),
         *("conversion 3: argument x: another object", "conversion 4: no cause was logged"),
+        "conversion 5: after the break at model.py:12",
     ]
     assert page.texts("[data-search] > .why") == page.texts(".final .quiet") == expected
 

@@ -17,6 +17,7 @@ MANY = """
         for line in [*range(1, 60)] * 2:
             site, cause = Site(line=line), Site(path="other.py", line=line)
             conversion.report(Event.BREAK, site, Reason.OTHER, f"cause {line}", cause=cause)
+            conversion.report(Event.FALLBACK, site, Reason.OTHER)
         for line in range(1, 9):
             conversion.report(Event.FROZEN, Site(line=line), Reason.VALUE_FROZEN, "the time")
         conversion.finished()
@@ -34,7 +35,7 @@ def test_dozens_of_findings_and_a_crash_fit_45_lines():
     assert len(live + verdict) <= 45
     assert live[0] == "d2s break      step  program.py:1 (due to other.py:1)  other: cause 1"
     assert [line.split()[1] for line in live] == ["break"] * 10 + ["..."] + ["frozen"] * 3
-    assert verdict[1] == "d2s: An exception ended program.py at program.py:16: KeyError: 'late'"
+    assert verdict[1] == "d2s: An exception ended program.py at program.py:17: KeyError: 'late'"
     assert "118 breaks" in verdict[2]
     assert next(line for line in verdict if " in step" in line).startswith("frozen")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from d2s_logging._analysis import Analysis, story_text, verdict_text
 from d2s_logging._analysis.archive import Archive
 from d2s_logging._analysis.phrases import counted
 from d2s_logging._analysis.reader import LogError, Reader
+from d2s_logging._analysis.sources import Remarks, files
 from d2s_logging._analysis.story import Story, stories
 from d2s_logging._analysis.stream import TooManyProcesses
 from d2s_logging._analysis.verdict import Run, setting
@@ -34,9 +36,8 @@ class Unreadable(click.ClickException):
 def reading(logs: Sequence[str]) -> Iterator[Reader]:
     """A reader with a progress bar on a terminal, whose errors end the command with status 2."""
     size = 0
-    for log in set(logs) - {"-"}:
-        with contextlib.suppress(OSError):  # the reader names the cause
-            size += Path(log).stat().st_size
+    with contextlib.suppress(OSError, LogError):  # the reader names the cause
+        size = sum(Path(log).stat().st_size for log in files(logs, Remarks()) if log != "-")
     hidden = size < _BYTES_WORTH_A_BAR or not sys.stderr.isatty()
     with click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=hidden) as bar:
         try:
@@ -52,6 +53,17 @@ class Result:
     notes: list[str]
 
 
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """The analysis makes no cycles, and searching its many objects for them is slow."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_no_collections()
 def analyse(logs: Sequence[str], archive: Archive | None) -> Result:
     analysis = Analysis(_ROOM)
     with reading(logs) as reader:
@@ -64,6 +76,8 @@ def analyse(logs: Sequence[str], archive: Archive | None) -> Result:
         notes.append(f"Skipped {counted(analysis.malformed, 'record')} with a bad or missing key.")
     if not (runs := analysis.runs()):
         raise Unreadable(f"No d2s record of {', '.join(logs)} can be read. {' '.join(notes)}")
+    for run in runs:
+        run.complete &= not reader.partial
     return Result(runs, reader.skipped + analysis.malformed, notes)
 
 
@@ -80,8 +94,8 @@ def analyse(logs: Sequence[str], archive: Archive | None) -> Result:
 def show(logs: tuple[str, ...], name: str | None, as_json: bool) -> None:
     """Print a log's verdict, then its findings, worst first.
 
-    A LOG is a JSON Lines file, plain or gzipped, or - for standard input. The files of a run's
-    ranks are merged, and different runs are kept apart.
+    A LOG is a JSON Lines file, a backend's export, a folder of them, or - for standard input. The
+    files of a run's ranks are merged, and different runs are kept apart.
     """
     archive = None if name is None else Archive(name.strip())
     result = analyse(logs, archive)
