@@ -10,7 +10,9 @@ from d2s_logging._model.fields import Fields, Key
 
 _OBSTACLES: Final = (Event.BREAK, Event.FALLBACK)
 
-EVENTS: Final = frozenset([*_OBSTACLES, Event.RECOMPILED, Event.GRAPH, Event.FINISHED, Event.FAILED])
+EVENTS: Final = frozenset(
+    [*_OBSTACLES, Event.RECOMPILED, Event.GRAPH, Event.FINISHED, Event.FAILED]
+)
 """Those that `History` needs."""
 
 _MOST_CONVERSIONS: Final = 30_000

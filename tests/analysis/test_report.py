@@ -323,7 +323,11 @@ def test_conversions_say_which_is_the_first_and_why_each_later_one_happened(page
         return [f | {Key.CONVERSION: f"c{number}", Key.DEFINITION_LINE: 10} for f in own]
 
     recompile = record(Event.RECOMPILED, change_subject="argument x", change_aspect="identity")
-    later = conversion(2, record(Event.GRAPH, line=12)) + conversion(3, recompile) + conversion(4, a_break())
+    later = (
+        conversion(2, record(Event.GRAPH, line=12))
+        + conversion(3, recompile)
+        + conversion(4, a_break())
+    )
     later += conversion(5)
     page.open(conversion(1) + later)
     expected = [

@@ -45,6 +45,7 @@ _ASPECTS: Final = [
         (rf"^___check_obj_id\({_PATH}, (?P<id>\d+)", Aspect.IDENTITY),
         (rf"^{_PATH} (?:==|is) (?P<before>(?!.*\.size\(\)).*)", Aspect.VALUE),
         (rf"{_PATH}\.(?:size|stride)\(\)", Aspect.SHAPE),
+        (rf"Not a function on {_PATH}\.__code__", Aspect.IDENTITY),
         (rf"^KeyError on {_PATH}", Aspect.VALUE),
         (rf"^(?:not )?___dict_contains\({STRING}, {_PATH}", Aspect.VALUE),
         (rf"^(?:not )?(?:[\w.]+\()*(?:-?[\d.]+ [<>=!]+ )?{_PATH}", Aspect.VALUE),
@@ -162,10 +163,10 @@ def shape_of(value: Any) -> list[int] | None:
     """Of a tensor or an array."""
     if type(value).__module__ == "numpy":
         return list(value.shape)
-    if not issubclass(type(value), torch.Tensor) or value.is_nested:
+    if not issubclass(type(value), torch.Tensor):
         return None
     with torch._C.DisableTorchFunction():
-        return list(torch.Tensor.size(value))
+        return None if value.is_nested else list(torch.Tensor.size(value))
 
 
 def line_of(frame: Frame, reason: str, path: str | None) -> Site | None:

@@ -83,7 +83,9 @@ RULES: Final = [
     Rule(_ASKED, _CALL, "torch-explicit-break", r"(?s)\bgraph_break\(.*<editable>"),
     Rule(_DISABLED, Reason.MARKED),
     Rule(r"^[^:]*RNN, GRU, (or )?LSTM", _CALL, "torch-recurrent-layer"),
-    Rule(r"(?i)^[^:]*copy\.deepcopy (a )?tensor", _CALL, "torch-deepcopy-tensor"),
+    Rule(
+        r"(?is)^[^:]*copy\.deepcopy( a tensor|.*\btensorvariable)", _CALL, "torch-deepcopy-tensor"
+    ),
     Rule(
         r"^[^:]*(creation function with|factory functions).*requires?.grad",
         _CALL,
@@ -91,7 +93,7 @@ RULES: Final = [
     ),
     # Errors.
     Rule(
-        r"^(Observed|constant fold) exception: \w+Error\(.'NoneType'",
+        r"^(Observed|constant fold) exception: \w+Error\(.*'NoneType'",
         Reason.OTHER,
         "torch-default-skipped",
         r"<no default for (?P<name>\w+)>",

@@ -198,7 +198,9 @@ def _spelt(value: Any, step: Any, table: Any, subject: str) -> str:
     key = step.key
     if table is not None and type(key) is str and not _has_free_keys(table):
         return f".{key}" if key.isidentifier() else f"[{key}]"
-    is_setting = key in _SETTINGS and re.search(r"\.param_groups\[\d+\]$", subject)
+    is_setting = (
+        type(key) is str and key in _SETTINGS and re.search(r"\.param_groups\[\d+\]$", subject)
+    )
     is_index = type(key) is int and issubclass(type(value), list | tuple)
     return f"[{key!r}]" if is_setting or is_index else "[…]"
 

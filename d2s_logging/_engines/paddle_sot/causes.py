@@ -60,7 +60,7 @@ def of_fallback(translation: Translation, error: BaseException) -> Cause:
     elif not translation.cause:
         return cause
     elif "closure" in words:
-        obstacle = "SOT can't break in a function that shares variables with a nested one"
+        obstacle = "SOT can't break in a function that has closure variables"
     else:
         obstacle = "SOT can't break here"
     first, newline, rest = cause.text.partition("\n")

@@ -28,7 +28,7 @@ _EFFECT: Final = (
     r"\b(raise|print|log(ger|ging)|warn\w*|append|item|numpy|tolist)\b|self\.\w+ [-+]?= "
 )
 _PURE: Final = rf"(?s:(?!.*({_EFFECT})))"
-_NO_JUMP: Final = r"(?s:(?!.*\b(break|continue)\b))"
+_NO_JUMP: Final = r"(?s:(?!.*\b(break|continue|None)\b|(?!.*\belse\b).*\breturn\b))"
 _CHECK: Final = r"^assert\b|^if\b.*:\s+raise\b"
 _OUTPUT: Final = r"^(print|[\w.]*\.(debug|info|warning|warn|error))\("
 _NO_TEST: Final = r"^(?!(if|elif|while|for|assert)\b|.*\b(if|range|print)\b)"
@@ -40,7 +40,7 @@ _READ_HINTS: Final = {
     "paddle-sot-item-branch": r"^(el)?if [^\n]*(\.item\(\)|\bfloat\()[^\n]*:\n"
     rf"{_PURE}{_NO_JUMP}",
     "paddle-sot-return-tensor": r"^return .*\.(?P<method>item|numpy|tolist)\(\)$",
-    "paddle-sot-item": rf"{_NO_TEST}.*(=|return) .*(\.item\(\)|\bfloat\()",
+    "paddle-sot-item": rf"{_NO_TEST}(?!.*argm[ai]).*(=|return) .*(\.item\(\)|\bfloat\()",
     "paddle-sot-numpy": rf"{_NO_TEST}.*\.numpy\(\)",
 }
 
@@ -56,7 +56,7 @@ KINDS: Final = [
          _CALL, r"SOT can't follow \g<callee>", {"paddle-sot-constant-call": _QUESTION}),
     Kind(r"^POP_JUMP\w*_NONE .*ControlFlowBreak", _SYNTAX,
          "SOT ends the graph where it tests a tensor against None, though no value is read",
-         {"paddle-sot-is-none": r"((?P<name>[\w.]+) is (not )?None|$)"}),
+         {"paddle-sot-is-none": r"^((?!.*None.*None).*?(?P<name>[\w.]+) is (not )?None)?"}),
     Kind(r"ControlFlowBreak|bool\(Tensor\)|^\w*JUMP\w* .*DataDependency", _BRANCH,
          "the condition depends on a tensor's value",
          {"paddle-sot-check": _CHECK,
@@ -112,7 +112,7 @@ KINDS: Final = [
          "SOT can't translate a for loop that returns, or from Python 3.12 breaks to a return",
          {"paddle-sot-loop-helper": ""}),
     Kind(r"^FOR_ITER .*in closure", _SYNTAX,
-         "SOT can't translate a for loop in a function that shares variables with a nested one",
+         "SOT can't translate a for loop beside closure variables, which super() also makes",
          {"paddle-sot-loop-helper": ""}),
     Kind(r"UnsupportedIteratorBreak|user defined iterator", _SYNTAX,
          "SOT can't loop over this kind of iterator"),

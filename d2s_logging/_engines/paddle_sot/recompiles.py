@@ -78,7 +78,8 @@ def _hint(subject: Subject, difference: Difference, uses: list[_Use]) -> Fields:
     around = [node for _, node in uses]
     if aspect == Aspect.MODE:
         return hint("paddle-sot-train-eval")
-    if is_argument and (axis := _freed_axis(difference)) is not None:
+    is_outermost = not any(lines.is_users(f.f_code.co_filename) for f in lines.compiled_frames())
+    if is_argument and is_outermost and (axis := _freed_axis(difference)) is not None:
         return hint("paddle-sot-dynamic-size", name=name, axis=axis)
     if is_argument and aspect == Aspect.DTYPE:
         return hint("paddle-sot-dtype", name=name)

@@ -37,7 +37,7 @@ def test_a_break_that_no_entry_fits_gets_torchs_own_advice(run, records, functio
     run(function)
     first = named(records, "graph.break")[0]
     assert "d2s.hint.id" not in first
-    if not installed("torch").startswith(("2.7", "2.8")):  # which have no ids, and less advice
+    if not installed("torch").startswith(("2.7", "2.8", "2.9")):  # fewer ids, and less advice
         assert first["d2s.reason.hint"].startswith("torch's own advice")
         assert first["d2s.hint.reference"].startswith("gb")
 

@@ -44,18 +44,20 @@ def test_torchs_own_logs_trace_and_errors_are_the_same_beside_us():
     assert "d2s.graph.recompiled" in Path("log.jsonl").read_text()
 
 
-def test_inductor_gives_every_stage_also_from_its_cache(logged, tmp_path):
+def test_inductor_gives_every_stage_also_from_its_cache(logged, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     program = """
         import torch._functorch.aot_autograd  # which imports Dynamo while it is half imported
 
-        torch.compile(lambda v, w: v @ w)(*[torch.ones(3, 3, requires_grad=True) for _ in "vw"])
+        v, w = (torch.ones(3, 3, requires_grad=True) for _ in "vw")
+        torch.compile(lambda v, w: v @ w)(v, w).backward(torch.ones(3, 3))  # which fills the cache
     """
     for cached in (False, True):
         flags = ["-v", "3", "--code-level", "all"]
-        records = logged(program, *flags, TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "cache"))
+        records = logged(program, *flags, fresh=not cached)
         assert [r["d2s.pass.level"] for r in named(records, "code.transformed")][-3:] == [1, 2, 3]
         assert bool(named(records, "cache.hit")) == cached
-        [finished] = named(records, "conversion.finished")
+        finished = named(records, "conversion.finished")[0]
         phases = [value for key, value in finished.items() if key.startswith("d2s.phase.")]
         assert len(phases) == (2 if cached else 3)
         assert sum(phases) == pytest.approx(finished["d2s.duration_ms"], rel=0.01)
@@ -81,6 +83,6 @@ def test_a_hook_point_that_has_moved_is_told_once_and_the_rest_works():
 
 
 def test_the_example_shows_a_break_and_a_recompile():
-    done = python((ROOT / "examples" / "torch_compile.py").read_text())
+    done = forked(ROOT / "examples" / "torch_compile.py")
     assert "data_dependent_branch" in done.stderr
     assert "shape [8, 4] → [5, 4]" in done.stderr

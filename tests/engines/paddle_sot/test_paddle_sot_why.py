@@ -29,6 +29,8 @@ def large(records):
         ("x = x * 2 if x.sum() > 0 else x", "paddle-sot-branch"),
         ("if x.sum() > 0:\n        print(end='')", None),
         ("if x.sum() < 0:\n        raise ValueError", "paddle-sot-check"),
+        ("if x.sum() < 0:\n        return x, x", None),
+        ("x = x[: x.argmax().item() + 1]", None),
         ("y = x.sum() > 0 and x.max() > 0", None),
         ("x = x[: int(x.sum())]", None),
         ("x = x if x.sum().item() else -x", None),
@@ -252,4 +254,7 @@ def test_run_time_keys_reach_no_record(run, records, function, call):
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 has no such instruction")
 def test_a_test_against_none_names_the_variable(run, records):
     run("to_static(lambda x, bias: x if bias is None else x + bias)(ones([3]), ones([3]))")
-    assert "given = bias is not None" in large(records)[0]["d2s.reason.hint"]
+    run("to_static(lambda a, b: b if a is None or b is None else -b)(1, ones([3]))")
+    one, two = (record["d2s.reason.hint"] for record in large(records))
+    assert "given = bias is not None" in one
+    assert "given = a " not in two
