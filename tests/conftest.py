@@ -2,11 +2,12 @@
 
 import logging
 import os
+from pathlib import Path
 
 import pytest
 from forks import forked
 from receivers import PROTOCOLS, Receiver
-from support import check_record, python, read_log, save
+from support import D2S, check_record, python, read_log, save
 
 import d2s_logging
 from d2s_logging._app import activation
@@ -21,6 +22,7 @@ def _isolated(monkeypatch, tmp_path):
         if name.startswith(("D2S_", "_D2S_", "TRANSLATOR_", "OTEL_", "RANK", "NO_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("_D2S_STRICT", "1")
+    monkeypatch.setenv("PATH", str(Path(D2S).parent), prepend=os.pathsep)  # as if activated
     monkeypatch.chdir(tmp_path)
     yield
     d2s_logging.shutdown()

@@ -10,6 +10,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+from packaging.version import Version
 from schema import check_record
 
 from d2s_logging._model.events import FINDINGS
@@ -69,6 +70,12 @@ def story(records):
     return "\n".join(f"{record['message']}  {record.get('d2s.hint.id', '')}" for record in records)
 
 
+def project():
+    """What pyproject.toml holds."""
+    toml = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
+    return toml.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+
+
 def installed(package):
     """The version of `python` or of an engine, without importing it; None if it is missing."""
     names = {"paddle": ["paddlepaddle"], "malt": ["diastatic-malt"]}
@@ -76,6 +83,11 @@ def installed(package):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             return importlib.metadata.version(name)
     return platform.python_version() if package == "python" else None
+
+
+def older(package, version):
+    """Whether an engine is installed, at a version before this one."""
+    return (found := installed(package)) is not None and Version(found) < Version(version)
 
 
 def line_text(record):

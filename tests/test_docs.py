@@ -4,7 +4,6 @@ A page's `python` and `sh` blocks run in order in one folder. A block whose firs
 comment with only a file name is saved under that name instead.
 """
 
-import os
 import re
 import runpy
 import shutil
@@ -31,17 +30,16 @@ def text_of(page):
 )
 def test_a_pages_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for number, (language, code) in enumerate(BLOCK.findall(text_of(page))):
         if name := FILE_NAME.match(code):
             Path(name[1]).write_text(code[name.end() :], encoding="utf-8")
         elif language == "sh":
-            assert command("bash", "-ec", code, PATH=path).returncode == 0
+            assert command("bash", "-ec", code).returncode == 0
         elif language == "python":
             script = Path(f"block_{number}.py")
             script.write_text(code, encoding="utf-8")
             runner = ["-m", "pytest"] if "def test_" in code else []
-            assert command(sys.executable, *runner, script, PATH=path).returncode == 0
+            assert command(sys.executable, *runner, script).returncode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

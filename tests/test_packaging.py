@@ -9,8 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import tomllib
-from support import ROOT, command, named, read_log
+from support import ROOT, command, named, project, read_log
 
 pytestmark = pytest.mark.system
 
@@ -83,7 +82,7 @@ def test_an_installed_copy_does_the_main_job_both_ways(built, origin):
 
 @pytest.mark.parametrize("version", ["3.12", "3.13"])
 def test_the_core_passes_on_a_newer_python_with_no_engine(built, version):
-    groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+    groups = project()["dependency-groups"]
     scripts = environment(find_python(version), built[1], *groups["core"])
     options = ["-q", "-p", "no:cacheprovider", "--basetemp", Path("inner").absolute()]
     done = command(scripts / "pytest", ROOT / "tests", "-m", "not engine and not system", *options)

@@ -12,11 +12,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import tomllib
+from support import ROOT, project
 
-ROOT = Path(__file__).parent.parent
 FOLDER = Path(os.environ.get("VERSIONS_FOLDER", ROOT / ".venv-versions"))
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+PROJECT = project()
 
 # Python, torch, Paddle, TensorFlow. The oldest also has each of our dependencies at its floor.
 ENVIRONMENTS = {

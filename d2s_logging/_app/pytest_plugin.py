@@ -43,7 +43,9 @@ class Capture:
         __tracebackhide__ = True
         from d2s_logging._analysis.allowances import objections
         from d2s_logging._app.api import get_verbosity
+        from d2s_logging._core.runtime import runtime
 
+        runtime.conclude()
         if message := objections(self.records, allow, strict):
             raise AssertionError(message)
         if get_verbosity() < 1:

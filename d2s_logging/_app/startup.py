@@ -73,7 +73,7 @@ def _activate_now() -> None:
 
 
 def _say_idle() -> None:
-    if os.environ.get("_D2S_SAY_IDLE") == str(os.getpid()):
+    if os.environ.get("_D2S_SAY_IDLE") in (str(os.getpid()), f"child of {os.getppid()}"):
         print("\nd2s: no records. This process imported no compiler.", file=sys.stderr)
 
 

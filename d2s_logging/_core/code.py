@@ -89,7 +89,8 @@ def parse_quietly(source: str) -> ast.Module:
 def _copy(part: Any) -> Any:
     """Only the syntax: a transformer may have hung anything on a node, a module for one."""
     if isinstance(part, ast.AST):
-        return type(part)(**{name: _copy(value) for name, value in ast.iter_fields(part)})
+        names = (name for name in type(part)._fields if hasattr(part, name))
+        return type(part)(**{name: _copy(getattr(part, name)) for name in names})
     return [*map(_copy, part)] if isinstance(part, list) else part
 
 

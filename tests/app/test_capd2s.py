@@ -184,6 +184,22 @@ def test_strict_fails_when_a_known_break_moves_one_call_deeper(capd2s):
         capd2s.assert_clean({"break": 9, "graphs": 3}, strict=True)
 
 
+@pytest.mark.engine
+def test_a_compiled_module_whose_forward_never_ran_is_not_clean(capd2s):
+    import torch
+
+    class Codec(torch.nn.Module):
+        def forward(self, x):
+            return x.exp()
+
+        def decode(self, z):
+            return z.log()
+
+    torch.compile(Codec(), backend="eager").decode(torch.ones(3))
+    with pytest.raises(AssertionError, match="Only forward of a compiled module"):
+        capd2s.assert_clean()
+
+
 def test_clearing_the_records_leaves_a_warm_up_out(guard):
     guard.records.clear()
     guard.assert_clean()

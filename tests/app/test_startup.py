@@ -101,6 +101,8 @@ def test_where_exec_replaces_no_process_it_waits_and_passes_the_status_on():
     """
     done = command(sys.executable, save(launcher, "launcher.py"), status=5)
     assert "1 function converted" in done.stderr
+    save("pass")
+    assert "imported no compiler" in command(sys.executable, "launcher.py").stderr
 
 
 @pytest.mark.parametrize(

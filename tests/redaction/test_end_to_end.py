@@ -49,7 +49,7 @@ def test_under_literals_no_mark_reaches_a_sink_or_a_page(engine, receiver):
     done = run(program(engine), "literals", *sinks, "stdout", **receiver.variables)
     records = read_log("literals.out")
     assert engine in {record.get("d2s.engine") for record in named(records, "conversion.failed")}
-    assert [record["d2s.message.template"] for record in records[-2:]] == ["got %s", "%s"]
+    assert [r["d2s.message.template"] for r in named(records, "message")[-2:]] == ["got %s", "%s"]
     assert "kestrel" in str(records) or engine == "torch.export"
     files = {path.name: path.read_text(encoding="utf-8") for path in Path().glob("*.out")}
     assert len(files) == 4 and all(files.values()) and receiver.logs and receiver.spans

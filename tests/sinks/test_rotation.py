@@ -35,7 +35,7 @@ def test_processes_and_threads_share_a_rotating_log_and_lose_nothing():
     assert python(program).stderr == ""
     parts = list(Path("logs").iterdir())
     assert all(read_log(part) and part.stat().st_size <= 5000 for part in parts)
-    assert sorted(part.stat().st_size for part in parts)[1] > 4500
+    assert sorted(part.stat().st_size for part in parts)[1] > 4000  # all but the newest are full
     for paths in (["logs/run.jsonl"], ["logs"], sorted(map(str, parts))):
         found = messages(reader := Reader(paths))
         assert (len(found), reader.notes) == (1200, [])

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 from forks import forked
-from support import findings, installed, line_text, named, read_log
+from support import findings, line_text, named, older, read_log
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.skipif(not installed("paddle").startswith("3.3"), reason="counts of Paddle 3.3"),
+    pytest.mark.skipif(older("paddle", "3.3"), reason="counts of Paddle 3.3"),
 ]
 
 

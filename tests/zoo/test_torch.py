@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 from forks import forked
-from support import findings, installed, line_text, named, read_log, save
+from support import findings, line_text, named, older, read_log, save
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.skipif(not installed("torch").startswith("2.13"), reason="counts of torch 2.13"),
+    pytest.mark.skipif(
+        older("torch", "2.13") or not older("torch", "2.14"), reason="counts of torch 2.13"
+    ),
 ]
 
 COUNTERS = """

@@ -96,7 +96,7 @@ def run(
         environment[config_file.VARIABLE] = config
     specs = parsed.get("sinks", (SinkSpec("stderr"),))
     if parsed.get("verbosity", 0) >= 0 and any(spec.is_console for spec in specs):
-        environment[launch.IDLE_VARIABLE] = str(os.getpid())
+        environment[launch.IDLE_VARIABLE] = f"{'child of ' * is_parent}{os.getpid()}"
     for spec in specs:
         if spec.path and not Path(spec.path).exists():  # even if the program imports no engine
             open_route(spec).sink.close()

@@ -3,7 +3,7 @@
 import logging
 
 import pytest
-from support import findings, installed, line_text, named
+from support import findings, line_text, named, older
 
 pytestmark = pytest.mark.engine
 
@@ -37,7 +37,7 @@ def test_a_break_that_no_entry_fits_gets_torchs_own_advice(run, records, functio
     run(function)
     first = named(records, "graph.break")[0]
     assert "d2s.hint.id" not in first
-    if not installed("torch").startswith(("2.7", "2.8", "2.9")):  # fewer ids, and less advice
+    if not older("torch", "2.10"):  # fewer ids, and less advice
         assert first["d2s.reason.hint"].startswith("torch's own advice")
         assert first["d2s.hint.reference"].startswith("gb")
 
@@ -66,7 +66,9 @@ def test_a_hint_has_the_users_own_name_and_axis(torch, records):
     assert "mark_dynamic(tokens, 1)" in findings(records)[0]["d2s.reason.hint"]
 
 
-@pytest.mark.skipif(not installed("torch").startswith("2.13"), reason="the break is torch 2.13's")
+@pytest.mark.skipif(
+    older("torch", "2.13") or not older("torch", "2.14"), reason="the break is torch 2.13's"
+)
 def test_the_hint_for_a_function_of_logging_names_it_and_works(torch, run, records):
     def wave(v):
         logging.info("half way")

@@ -54,7 +54,7 @@ def test_inductor_gives_every_stage_also_from_its_cache(logged, tmp_path, monkey
     """
     for cached in (False, True):
         flags = ["-v", "3", "--code-level", "all"]
-        records = logged(program, *flags, fresh=not cached)
+        records = logged(program, *flags, fresh=True)
         assert [r["d2s.pass.level"] for r in named(records, "code.transformed")][-3:] == [1, 2, 3]
         assert bool(named(records, "cache.hit")) == cached
         finished = named(records, "conversion.finished")[0]

@@ -1,15 +1,13 @@
 """torch.compile's failed guards, in plain words."""
 
 import pytest
-from support import installed, line_text, named
+from support import line_text, named, older
 
 import d2s_logging
 
 pytestmark = pytest.mark.engine
 SCALE = 1
-NEWER = pytest.mark.skipif(
-    not installed("torch").startswith(("2.13", "2.14")), reason="older guards say less"
-)
+NEWER = pytest.mark.skipif(older("torch", "2.13"), reason="older guards say less")
 
 
 def changes(records):

@@ -6,7 +6,7 @@ import sys
 import traceback
 
 import pytest
-from support import findings, installed, line_text, named
+from support import findings, line_text, named, older
 
 import d2s_logging
 
@@ -111,7 +111,7 @@ def test_a_late_hook_is_told_only_when_its_own_model_reuses_the_graph(twins, rec
     fast[1](v)
     [found] = named(records, "graph.frozen")
     assert found["d2s.change.subject"] == "the forward hooks of self.act"
-    if installed("torch").startswith(("2.13", "2.14")):  # older guards keep no line
+    if not older("torch", "2.13"):  # older guards keep no line
         assert line_text(found) == "return self.act(v) + 1"
 
 

@@ -35,7 +35,7 @@ def test_every_record_of_each_rank_reaches_the_file_and_the_receiver():
         job = ["-m", "torch.distributed.run", *launch, "job.py"]
         command(D2S, "run", *flags, *job, GLOO_SOCKET_IFNAME="lo", **receiver.variables)
 
-    records = read_log("job.jsonl")
+    records = read_log("job.jsonl", whole=True)
     assert len({record["d2s.run.id"] for record in records}) == 1
     for rank in (0, 1):
         own = [record for record in records if record["d2s.rank"] == rank]

@@ -5,7 +5,7 @@ import logging
 import sys
 
 import pytest
-from support import installed, line_text, named
+from support import line_text, named, older
 
 pytestmark = pytest.mark.engine
 
@@ -172,7 +172,7 @@ def test_layers_and_nested_to_static_methods_nest_under_their_caller(records):
     assert {record["code.file.path"] for record in records} == {__file__}
 
 
-@pytest.mark.skipif(installed("paddle") < "3.1", reason="Paddle 3.0 has no markers")
+@pytest.mark.skipif(older("paddle", "3.1"), reason="Paddle 3.0 has no markers")
 @pytest.mark.parametrize("for_sot", [True, False])
 @pytest.mark.parametrize("for_ast", [True, False])
 def test_the_unified_marker_counts_only_where_it_is_for_ast(records, for_ast, for_sot):

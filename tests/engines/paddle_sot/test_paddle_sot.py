@@ -5,12 +5,12 @@ import sys
 import textwrap
 
 import pytest
-from support import installed, line_text, named, password
+from support import line_text, named, older, password
 
 import d2s_logging
 
 pytestmark = pytest.mark.engine
-as_in_3_3 = pytest.mark.skipif(installed("paddle") < "3.3", reason="older Paddles break elsewhere")
+as_in_3_3 = pytest.mark.skipif(older("paddle", "3.3"), reason="older Paddles break elsewhere")
 
 
 def findings(records, event):

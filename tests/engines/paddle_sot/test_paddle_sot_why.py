@@ -4,13 +4,13 @@ import json
 import sys
 
 import pytest
-from support import findings, installed, line_text, named, password, story
+from support import findings, installed, line_text, named, older, password, story
 
 import d2s_logging
 from d2s_logging._model import hints
 
 pytestmark = pytest.mark.engine
-as_in_3_3 = pytest.mark.skipif(installed("paddle") < "3.3", reason="older Paddles break elsewhere")
+as_in_3_3 = pytest.mark.skipif(older("paddle", "3.3"), reason="older Paddles break elsewhere")
 
 
 def given(hint_id):

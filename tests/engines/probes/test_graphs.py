@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from engines.probes.frameworks import X, only, taken
-from packaging.version import Version
-from support import installed, line_text, named
+from support import line_text, named, older
 
 import d2s_logging
 from d2s_logging import probe
@@ -182,7 +181,7 @@ def branching_in_torch(engine):
 
 
 def test_probes_fire_in_the_branch_taken_and_in_each_turn_of_a_loop(engine, request):
-    if engine.name == "torch.dynamo" and Version(installed("torch")) < Version("2.9"):
+    if engine.name == "torch.dynamo" and older("torch", "2.9"):
         pytest.skip("this torch can't differentiate while_loop")
     make = branching_in_torch if engine.name == "torch.dynamo" else branching
     plain = engine.run(engine.compile(make(engine)), X)

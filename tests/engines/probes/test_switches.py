@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 from forks import forked
-from packaging.version import Version
-from support import D2S, command, installed, named, python, read_log, save
+from support import D2S, command, named, older, python, read_log, save
 
 STOPPING = """
 import io, pdb, sys
@@ -111,7 +110,7 @@ tf.function(lambda x: tf.py_function(independent, [x], [x.dtype] * 4))(tf.ones([
 @pytest.mark.engine
 @pytest.mark.parametrize("printed", SERIAL, ids=["paddle", "torch", "tensorflow"])
 def test_serial_runs_operators_in_order_on_one_thread(printed):
-    if "first" in printed and Version(installed("paddle")) < Version("3.3"):
+    if "first" in printed and older("paddle", "3.3"):
         pytest.skip("before 3.3, Paddle's programs hold no probe")
     assert forked("--serial", save(NOTING + SERIAL[printed])).stdout == printed
 

@@ -8,7 +8,7 @@ import weakref
 from pathlib import Path
 
 import pytest
-from support import findings, installed, line_text, named, password
+from support import findings, line_text, named, older, password
 
 import d2s_logging
 
@@ -267,9 +267,7 @@ def test_no_model_or_program_is_kept_alive(torch):
     assert program() is None
 
 
-@pytest.mark.skipif(
-    installed("torch").startswith(("2.7", "2.8", "2.9")), reason="it can't export a compiled model"
-)
+@pytest.mark.skipif(older("torch", "2.10"), reason="it can't export a compiled model")
 def test_a_draft_export_and_a_compiled_model_keep_the_models_name(torch, records):
     model = module(torch, branches)
     torch.export.draft_export(model, (torch.ones(2),))
