@@ -73,14 +73,18 @@ def _hint(code: CodeType | None, changes: list[Change], signature: Any, options:
     change = changes[0]
     name = change.subject.removeprefix("argument ")
     is_editable = code and is_user_file(code.co_filename)
+    if len(changes) == 1 and change.aspect == Aspect.IDENTITY and name.isidentifier():
+        return hint("tf-new-object", name=name)
     if not (code and is_editable and name.isidentifier() and change.before and change.after):
         return {}
     if all(c.aspect == Aspect.SHAPE and signatures.axes(c) for c in changes):
         axis = signatures.axes(change)[0]
         if signatures.is_xla(options):
             return hint("tf-xla-sizes", name=name, axis=axis)
-        if signatures.all_are_tensors(signature) and not options.reduce_retracing:
-            return hint("tf-retrace-shape", name=name, axis=axis)
+        if not options.reduce_retracing:
+            has_signature = signatures.all_are_tensors(signature)  # it can hold nothing else
+            fitting = "tf-retrace-shape" if has_signature else "tf-reduce-retracing"
+            return hint(fitting, name=name, axis=axis)
     elif len(changes) == 1 and change.aspect == Aspect.DTYPE:
         if change.before[:3] == change.after[:3]:
             return hint("tf-retrace-dtype", name=name, dtype=change.before)

@@ -55,6 +55,8 @@ class Saves:
                 known = self._graphs.get(function.graph) or Graph(save.site)
                 save.site = known.site if known.is_users else save.site
                 fields |= _specs(function, known) | self._mode(save, function, known, call)
+                for snapshot in known.snapshots:
+                    snapshot.exported()
                 break
             save.report(Event.EXPORTED, save.site.called_from(call), fields=fields)
             save.finished()

@@ -14,7 +14,7 @@ from d2s_logging._engines.dynamo import guards
 from d2s_logging._engines.dynamo.failures import Cause
 from d2s_logging._engines.dynamo.guards import Difference
 from d2s_logging._engines.dynamo.state import Frame, Root, running
-from d2s_logging._engines.dynamo.syntax import is_only_arithmetic
+from d2s_logging._engines.dynamo.syntax import use_of_number
 from d2s_logging._engines.dynamo.variables import Scope, Variable
 from d2s_logging._engines.kit.changes import nearest
 from d2s_logging._engines.kit.hooks import Watch
@@ -217,11 +217,20 @@ def _for_other(difference: Difference, function: Site, cause: Site | None) -> Fi
     return hint(next((key for key, fits in fitting.items() if fits and name), None), name=name)
 
 
+def _keeps_changing() -> bool:
+    """Whether the running frame has more than one earlier graph."""
+    frame = running()
+    return bool(frame and len(frame.failed_guards) > 1)
+
+
 def _for_number(variable: Variable, user: Site) -> Fields:
     if variable.subject.endswith("['lr']"):
         return hint("torch-learning-rate")
     name = variable.argument or variable.subject.rpartition(".")[2]
-    if not is_only_arithmetic(user, name):
+    use = use_of_number(user, name.removeprefix("global "))
+    if use == "test" and type(variable.value) is int and _keeps_changing():
+        return hint("torch-counter-test", name=name.removeprefix("global "))
+    if use != "arithmetic":
         return {}
     if variable.argument:
         return hint("torch-number-argument", name=name)

@@ -72,6 +72,8 @@ RULES: Final = [
     Rule(_PRINT, _CALL, "torch-print-call", r"^print\((?!.*\w=[^=])(?!.*\.(item|tolist)\()"),
     Rule(rf"{_SKIPPED}.*warn", _CALL, "torch-warning-call", r"^warnings\.warn\("),
     Rule(rf"{_SKIPPED}.*{_CLOCKS}", _CALL, "torch-clock-call"),
+    Rule(rf"{_SKIPPED}.*`tqdm\.", _CALL, "torch-progress-bar", r"\btqdm\("),
+    Rule(rf"{_SKIPPED}.*\bRandom\.", _CALL, "torch-random-call", r"\.random\(\)"),
     Rule(r"^[^:]*Tensor\.backward", _CALL, "torch-backward-call", "<editable>"),
     Rule(
         rf"(?=(?s:.*)({IN_TORCH}|[/\\]optim|Optimizer))({_STEPPING})",

@@ -16,6 +16,7 @@ from torch._dynamo.utils import compilation_time_metrics
 from torch.utils.hooks import RemovableHandle
 
 from d2s_logging._core.code import Site
+from d2s_logging._core.context import safe_str
 from d2s_logging._core.conversion import Conversion
 from d2s_logging._engines.dynamo.frozen import Environment, LateHooks
 from d2s_logging._engines.dynamo.stages import AOT
@@ -31,6 +32,7 @@ from d2s_logging._engines.dynamo.state import (
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._model.fields import Key, Placement, Stage
+from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
 from d2s_logging._trap import reraise_foreign
 
@@ -39,6 +41,7 @@ _TRAP: Final = Trap(ENGINE, "torch: a running graph", _SHOWS)
 _LINE: Final = re.compile(r'File "(.*)", line (\d+), in (\S+)')
 _LATE_COMPILE: Final = "backward._backward_impl"  # torch's name for its time
 _COMPILERS: Final = ("_wrapped_bw_compiler", "get_or_compile")
+_SECOND_DERIVATIVE: Final = re.compile(r"support double backward")
 _INVALID: Final = re.compile(r"out of (range|bounds)|shape|size|dtype|positive-definite|singular")
 
 
@@ -92,7 +95,9 @@ class _Graph:
         stack = self._stack(node.meta.get("stack_trace") or "") if node else []
         place = stack[-1] if stack else self._site.called_from(calling_line())
         fields = {Key.STAGE: stage, Key.PLACED_AT: Placement.OPERATOR if stack else Placement.CALL}
-        is_invalid = node and (isinstance(error, IndexError) or _INVALID.search(str(error)))
+        is_invalid = node and (isinstance(error, IndexError) or _INVALID.search(safe_str(error)))
+        if _SECOND_DERIVATIVE.search(safe_str(error)):
+            fields |= hint("torch-second-derivative")
         conversion = Conversion(ENGINE, self._site)
         conversion.hide(self._hidden)
         with conversion:
@@ -152,8 +157,8 @@ def _wrapped(wrapper: object, apply: Any, *args: object, **kwargs: object) -> Wa
 def _watch_backward(function: Any, graph: _Graph) -> None:
     """A compiled function can call `backward()`, and Dynamo is then on while this runs."""
     run = function.backward
-    failed, compiled, leave_out = map(
-        torch._dynamo.disable, (graph.failed, graph.compiled_backward, _leave_out)
+    failed, compiled, leave_out, watch_next = map(
+        torch._dynamo.disable, (graph.failed, graph.compiled_backward, _leave_out, _watch_second)
     )
 
     @functools.wraps(run)
@@ -169,9 +174,20 @@ def _watch_backward(function: Any, graph: _Graph) -> None:
         compiles = compilation_time_metrics.get(_LATE_COMPILE, ())
         if len(compiles) > before:
             compiled(compiles[-1])
+        if torch.is_grad_enabled():  # for a second derivative
+            watch_next(result, graph)
         return result
 
     function.backward = staticmethod(untraced(backward))
+
+
+def _watch_second(gradients: Any, graph: _Graph) -> None:
+    """torch makes a new function for the gradients' own backward, whose only job is to raise."""
+    with _TRAP:
+        nodes = (getattr(gradient, "grad_fn", None) for gradient in gradients)
+        for function in {getattr(node, "_forward_cls", None) for node in nodes}:
+            if function and function.__name__ == "CompiledFunctionBackward":
+                _watch_backward(function, graph)
 
 
 def _leave_out(error: Exception) -> None:

@@ -86,11 +86,18 @@ def describe(place: Site | None) -> str:
     return f"{code}\n" + " ".join(f"<{fact}>" for fact in facts)
 
 
-def is_only_arithmetic(place: Site | None, name: str) -> bool:
-    """Whether the function at a line does nothing with a number that a tensor couldn't do."""
+def use_of_number(place: Site | None, name: str) -> str | None:
+    """What the function at a line does with a number: only `arithmetic`, or only a `test`.
+
+    A number that is tested may be counted up too.
+    """
     if not (place and (function := _function_at(place))):
-        return False
-    return {use for read in function.reads(name) for use in function.uses(read)} == {"arithmetic"}
+        return None
+    reads = function.reads(name)
+    counted = [read for read in reads if isinstance(getattr(read, "ctx", None), ast.Store)]
+    uses = {use for read in reads if read not in counted for use in function.uses(read)}
+    uses = uses or ({"arithmetic"} if counted else set())
+    return uses.pop() if uses in ({"arithmetic"}, {"test"}) else None
 
 
 def only_line_with(place: Site, name: str) -> Site | None:

@@ -35,7 +35,11 @@ _RULES: Final = [
         r"^RecursionError(?s:.*)\nin (?P<name>(?P<owner>\w+)\.\w+)",
         *(_SYNTAX, "paddle-ast-inherited-super", r"\bsuper\(\)"),
     ),
+    Rule(r"got cython_function_or_method(?s:.*)\nvia .*getsource", _CALL, "paddle-ast-cython-call"),
     Rule(r"\nvia .*convert_with_cache", _SYNTAX),
+    Rule(
+        r"_orig_\w+ at .* decorated by '@paddle.jit.to_static'", _SYNTAX, "paddle-ast-own-decorator"
+    ),
     Rule(
         r"\nunder .*_run_paddle_cond.*\nvia \n", _BRANCH, "paddle-ast-raise", r"^(if .*: )?raise\b"
     ),
@@ -59,7 +63,7 @@ _RULES: Final = [
     Rule(r"output variable is a viewed Tensor", _CALL, "paddle-ast-view-in-place"),
     Rule(r"no attribute 'set_value'", _CALL, "paddle-ast-set-value"),
     Rule(r"Value' object has no attribute 'backward'", _CALL, "paddle-ast-backward"),
-    Rule(r"'register_hook' only can be called", _CALL),
+    Rule(r"'register_hook' only can be called", _CALL, "paddle-ast-register-hook"),
     Rule(r"UndefinedVar'", _MISMATCH, "paddle-ast-unset-variable"),
     Rule(r"dtype in output.* of true_block&false_block", _MISMATCH, "paddle-ast-branch-dtype"),
     Rule(r"rank inconsistency(?s:.*)\nvia .*_run_paddle_cond", _MISMATCH, "paddle-ast-branch-rank"),
@@ -74,6 +78,8 @@ _RULES: Final = [
 ]
 # Where Paddle's own words don't say what went wrong.
 _CAUSES: Final = {
+    "paddle-ast-cython-call": "Paddle tried to rewrite a Cython function, which has no source",
+    "paddle-ast-own-decorator": "Paddle doesn't know to_static by this name, and applies it twice",
     "paddle-ast-inherited-super": "Paddle's rewrite of super() calls this method again, for ever",
     "paddle-ast-raise": "Paddle traces both sides of a branch on a tensor, and this one raises",
     "paddle-ast-numpy": "NumPy was given a traced tensor, which has no value yet",

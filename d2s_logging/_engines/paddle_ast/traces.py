@@ -72,7 +72,9 @@ class Traces:
             earlier.append(arguments)
             self._running.has_built = True
             if watcher:
-                self._snapshots[outcome.result[1]] = watcher.finish()
+                self._snapshots[outcome.result[1]] = snapshot = watcher.finish()
+                if exports.saving():
+                    snapshot.exported()
             program = outcome.result[0].main_program
             if runtime.emitter.modules.rules:  # code can run in a trace without being decided on
                 for path in marks.files_in(program):

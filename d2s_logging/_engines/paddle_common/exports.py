@@ -66,6 +66,7 @@ def _write(path_prefix: Any, feed_vars: Any, fetch_vars: Any, *args: Any, **opti
     if issubclass(type(layer := getattr(traced.function, "__self__", None)), paddle.nn.Layer):
         fields[Key.EXPORT_MODE] = "train" if attributes(layer).get("training") else "eval"
     reporter.report(Event.EXPORTED, call, fields=fields)
+    _report_fixed(reporter, call, frame.f_locals.get("input_spec"), traced, names)
     if fields.get(Key.EXPORT_MODE) == "train" and isinstance(
         traced.main_program, paddle.pir.Program
     ):
@@ -87,6 +88,26 @@ def _input_names(traced: Any) -> Iterator[tuple[str, str]]:
 def _spec(value: Any) -> str:
     dtype = str(value.dtype).rpartition(".")[2].lower()
     return f"{dtype}{sizes_text(value.shape)}"
+
+
+def _report_fixed(
+    reporter: Reporter, call: Site, specs: Any, traced: Any, names: dict[str, str]
+) -> None:
+    """Paddle prefers the spec of `to_static` or, in the default mode, the last call's shapes."""
+    import paddle
+
+    given = [s for s in paddle.utils.flatten(specs) if hasattr(s, "shape")]
+    values = [v for v in paddle.utils.flatten(traced.inputs) if isinstance(v, paddle.pir.Value)]
+    for spec, value in zip(given, values, strict=False) if len(given) == len(values) else ():
+        sizes = zip(spec.shape, value.shape, strict=False)
+        if any(asked == -1 != saved for asked, saved in sizes):
+            text = (
+                f"{names.get(value.name, 'an input')} is saved as {sizes_text(value.shape)}, not "
+                f"{sizes_text(spec.shape)}: a model that went through to_static keeps its own spec"
+            )
+            hint = hints.hint("paddle-save-compiled")
+            reporter.report(Event.FROZEN, call, Reason.SPEC_IGNORED, text, hint)
+            return
 
 
 def _report_training(reporter: Reporter, call: Site, traced: Any) -> None:

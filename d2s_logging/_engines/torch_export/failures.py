@@ -56,6 +56,11 @@ _RULES: Final = (
     ),
     Rule(r"Expecting `args` to be a tuple.*Tensor'>", Reason.OTHER, "torch-export-tuple"),
     Rule(_UNKNOWN_TYPE, _CALL),
+    Rule(
+        r"^Guard failed: (?P<name>\w+)\.size\(\)\[(?P<axis>\d)\] == \d+$"
+        r"|^Expected input at .*shape\[\d\] to be equal to \d",
+        *(_SIZE, "torch-export-declare-size"),
+    ),
     Rule(r"^Guard failed: .*size\(\)|^Expected input at .*shape", _SIZE),
     Rule(r"No ONNX function found|no fake impl registered", _CALL),
     Rule(
@@ -129,8 +134,9 @@ def _placed(
     into: Reporter, error: BaseException, stage: str, stack: list[Site], call: Site
 ) -> Failure:
     summary = safe_str(error).strip().partition("\n")[0]
-    reason, _ = diagnose(_RULES, summary)
+    reason, hint = diagnose(_RULES, summary)
     fields = {Key.REASON_TEXT: f"{type(error).__name__}: {summary}", Key.STAGE: stage}
+    fields |= hint if reason is _SIZE else {}  # the others mend a trace
     fields[Key.PLACED_AT] = Placement.OPERATOR if stack else Placement.CALL
     site = stack[-1] if stack else into.site.called_from(call)
     return Failure(error, site, reason, fields, stack)

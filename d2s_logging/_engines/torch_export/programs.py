@@ -26,7 +26,11 @@ from d2s_logging._model.reasons import Reason
 
 _DYNAMO, _EXPORTED = (1, "dynamo_graph"), (2, "exported_graph")
 _DECOMPOSED: Final = (3, "decomposed_graph")
-_FROZEN_HINTS: Final = {"random": "torch-export-frozen-random"}
+_FROZEN_HINTS: Final = {
+    "random": "torch-export-frozen-random",
+    "clock": "torch-export-frozen-clock",
+    "counter": "torch-export-counter",
+}
 _PROGRAM, _RUNS = "torch.export.exported_program", "errors in a running program"
 _TRACE, _ONNX = "torch.export._trace", "torch.onnx._internal.exporter"
 
@@ -88,7 +92,7 @@ class Programs:
             else:
                 self._known[program], export.program = known, program
                 self._report_graph(export, program, _EXPORTED)
-                watcher.finish()
+                watcher.finish().exported()
                 if known.mode == "train":
                     report_training_mode(export, program)
             if export is not outer:

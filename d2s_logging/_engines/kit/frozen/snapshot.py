@@ -70,13 +70,20 @@ class Snapshot:
             with Trap(self._engine, "frozen state", "stale state"):
                 self._check()
 
-    def _check(self) -> None:
-        effects, self._effects = self._effects, []
+    def exported(self) -> None:
+        """The graph was saved, to be reused where we can't see. Its counts stay as they are now."""
+        self._report_effects([once for once in self._effects if once.kind in ("counter", "append")])
+
+    def _report_effects(self, effects: list[Once]) -> None:
+        self._effects = [once for once in self._effects if once not in effects]
         for once in effects:
             fields = {Key.CALLEE: once.name} if once.kind in ("log", "print") else {}
             fields |= hint(self._hints.get(once.kind), name=once.name)
             reporter = Reporter(self._engine, once.site)
             reporter.report(Event.FROZEN, None, Reason.SIDE_EFFECT_ONCE, once.text, fields)
+
+    def _check(self) -> None:
+        self._report_effects(self._effects)
         kept, roots = [], dict[str, Site]()
         for read, held in self._held:
             if (now := read.summary()) is None or now.key == held.key:
