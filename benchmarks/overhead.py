@@ -1,5 +1,6 @@
 """What logging adds to an empty process, to a model's first call, and to a settled call."""
 
+import ast
 import compileall
 import functools
 import gc
@@ -79,10 +80,16 @@ def _hush() -> None:
 
 
 def first_call_ratio(model: str, settings: dict[str, Any]) -> str:
-    """Each side runs in a fork of this process, which has imported the engine and no more."""
+    """Each side runs in a fork of this process, which has made the imports and no more."""
     engines = {"Paddle": "paddle", "torch": "torch._dynamo", "tf": "tensorflow"}
     for module in (engines[word] for word in engines if model.startswith(word)):
         importlib.import_module(module)
+    if model in ZOO:
+        script = ast.parse((ZOO_FOLDER / ZOO[model].split()[0]).read_text())
+        script.body = [
+            line for line in script.body if isinstance(line, ast.Import | ast.ImportFrom)
+        ]
+        exec(compile(script, model, "exec"), {})
     on: list[tuple[float, float]] = []
     off: list[tuple[float, float]] = []
     for turn in range(PAIRS):
@@ -137,7 +144,7 @@ def main(wanted: str) -> None:
             print(title)
             for model in (model for model in models if wanted in model):
                 print(
-                    f"  {model:24} {in_new_process('spawn', measure, model, settings)}", flush=True
+                    f"  {model:26} {in_new_process('spawn', measure, model, settings)}", flush=True
                 )
 
 

@@ -101,8 +101,13 @@ BUILDERS: dict[str, Callable[[], Call]] = {
     "malt": malt_tower,
 }
 
-# Scripts in tests/zoo, with their arguments. Each is timed whole, after its engine's import.
+# Scripts in tests/zoo, with their arguments. Each is timed whole, after its imports.
 ZOO = {
     "Paddle AST, Swin": "paddle_swin.py ast",
     "Paddle SOT, Swin": "paddle_swin.py sot",
+    "Paddle AST, PP-LCNet": "paddle_lcnet.py ast",
+    "Paddle SOT, PP-LCNet": "paddle_lcnet.py sot",
+    "torch.compile, GPT-2": "torch_gpt2.py",
+    "torch.compile, Switch": "torch_switch.py",
+    "tf.function, Keras's fit": "tf_keras_fit.py",
 }

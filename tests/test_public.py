@@ -41,6 +41,7 @@ FLAGS = {
     "scrub": "--redact",
     "explain": "",
     "diff": "--json",
+    "verify": "--rtol --atol --json -m",
 }
 EVENTS = """
     conversion.failed conversion.fallback conversion.finished adapter.degraded records.dropped
@@ -103,6 +104,13 @@ def test_a_command_keeps_its_flags_and_explains_each(name):
     assert {flag for option in options for flag in option.opts} == set(FLAGS[name].split())
     assert all(option.help for option in options)
     assert f"\n  {name} " in command(D2S, "--help").stdout
+
+
+def test_the_pytest_fixture_keeps_its_names(capd2s):
+    assert public(capd2s) == {"records", "assert_clean"}
+    parameters = inspect.signature(capd2s.assert_clean).parameters.values()
+    defaults = {parameter.name: parameter.default for parameter in parameters}
+    assert defaults == {"allow": (), "expect_conversion": True, "strict": False}
 
 
 def test_the_version_is_shown():

@@ -5,12 +5,14 @@ stricter sink can make it again.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, Final
 
 from d2s_logging._model.events import FINAL_LEVEL, Event
 from d2s_logging._model.fields import Aspect, Key
 
+_INSTALLED: Final = re.compile(r"(?<![^\s`'\"(])[^\s`'\"(]*[/\\](?:site|dist)-packages[/\\]")
 _DETAIL_WIDTH: Final = 200
 
 
@@ -44,6 +46,7 @@ def cause(fields: Mapping[str, Any]) -> str:
     if not text and Key.EXCEPTION_TYPE in fields:
         text = ": ".join(filter(None, map(fields.get, (Key.EXCEPTION_TYPE, Key.EXCEPTION_MESSAGE))))
     line = str(text or "").strip().partition("\n")[0].strip()
+    line = _INSTALLED.sub("", line) if "-packages" in line else line
     return line if len(line) <= _DETAIL_WIDTH else line[: _DETAIL_WIDTH - 3] + "..."
 
 

@@ -1,5 +1,6 @@
 """What OpenTelemetry receivers get: logs, spans, and whose providers carry them."""
 
+import importlib.util
 import json
 import re
 import sys
@@ -22,7 +23,14 @@ NESTED = f"""
             raise ValueError("can't take {password()}")
 """
 
-APPLICATION = """
+
+def with_private_names(program):
+    """As SDK 1.39 has them."""
+    return re.sub(r"(?<=[. (])log(s\b|_exporter)", r"_log\1", program)
+
+
+for_this_sdk = str if importlib.util.find_spec("opentelemetry.logs") else with_private_names
+APPLICATION = for_this_sdk("""
     import random, sys, d2s_logging
     from opentelemetry import logs, trace
     from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
@@ -39,7 +47,7 @@ APPLICATION = """
     loggers.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter()))
     tracers.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     logs.set_logger_provider(loggers)
-"""
+""")
 TRACING = f"{APPLICATION}\n    trace.set_tracer_provider(tracers)"
 
 
@@ -110,7 +118,7 @@ def test_sdk_1_39_works_too_and_a_missing_exporter_names_its_extra(tmp_path):
             (tmp_path / "run.jsonl").unlink()
             assert command(*words, **receiver.variables).stderr == ""
         check_nested(receiver)
-    theirs = re.sub(r"(?<=[. ])log(s\b|_exporter)", r"_log\1", TRACING)  # as 1.39 names them
+    theirs = with_private_names(TRACING)
     with Receiver() as receiver:
         (tmp_path / "run.jsonl").unlink()
         command(old, "-c", f"if True:{theirs}{NESTED}", **receiver.variables)
@@ -119,10 +127,10 @@ def test_sdk_1_39_works_too_and_a_missing_exporter_names_its_extra(tmp_path):
 
 
 def test_our_own_providers_leave_the_global_ones_unset(receiver):
-    program = f"""{NESTED}
+    program = NESTED + for_this_sdk("""
     from opentelemetry import logs, trace
     print(type(logs.get_logger_provider()).__name__, type(trace.get_tracer_provider()).__name__)
-    """
+    """)
     assert python(program, **receiver.variables).stdout.split() == [
         "ProxyLoggerProvider",
         "ProxyTracerProvider",
@@ -276,7 +284,7 @@ def test_the_console_exporter_prints_beside_otlp(receiver):
 )
 def test_a_bad_variable_is_named_and_the_records_are_counted(receiver, name):
     told = python(NESTED, **receiver.variables | {name: "pigeon"}).stderr
-    assert f"d2s: can't write to otel: {name} must be" in told
+    assert re.search(rf"d2s: can't write to otel( \(spans\))?: {name} must be", told)
     assert "3 lost" in told
 
 

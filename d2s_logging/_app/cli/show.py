@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gc
+import io
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -38,8 +39,8 @@ def reading(logs: Sequence[str]) -> Iterator[Reader]:
     size = 0
     with contextlib.suppress(OSError, LogError):  # the reader names the cause
         size = sum(Path(log).stat().st_size for log in files(logs, Remarks()) if log != "-")
-    hidden = size < _BYTES_WORTH_A_BAR or not sys.stderr.isatty()
-    with click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=hidden) as bar:
+    screen = sys.stderr if size >= _BYTES_WORTH_A_BAR and sys.stderr.isatty() else io.StringIO()
+    with click.progressbar(length=size, label="Reading", file=screen) as bar:
         try:
             yield Reader(logs, bar.update)
         except LogError as error:

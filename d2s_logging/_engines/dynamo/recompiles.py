@@ -217,18 +217,12 @@ def _for_other(difference: Difference, function: Site, cause: Site | None) -> Fi
     return hint(next((key for key, fits in fitting.items() if fits and name), None), name=name)
 
 
-def _keeps_changing() -> bool:
-    """Whether the running frame has more than one earlier graph."""
-    frame = running()
-    return bool(frame and len(frame.failed_guards) > 1)
-
-
 def _for_number(variable: Variable, user: Site) -> Fields:
     if variable.subject.endswith("['lr']"):
         return hint("torch-learning-rate")
     name = variable.argument or variable.subject.rpartition(".")[2]
     use = use_of_number(user, name.removeprefix("global "))
-    if use == "test" and type(variable.value) is int and _keeps_changing():
+    if use == "test" and type(variable.value) is int:
         return hint("torch-counter-test", name=name.removeprefix("global "))
     if use != "arithmetic":
         return {}

@@ -61,7 +61,7 @@ class Sampler:
             at = SimpleNamespace(f_code=code, f_lineno=step.lineno, f_locals=variables)
             at.f_globals = function.__globals__
             self._stand_ins.append(at)
-            self._watcher.ran(cast(FrameType, at))
+            self._watcher.ran(cast(FrameType, at), is_past=True)
             for call in _calls(step):
                 callee = _resolve(call.func, function, variables)
                 self._watcher.called(callee, cast(FrameType, at))

@@ -57,8 +57,11 @@ class Watcher:
                 self._functions.setdefault(code.co_filename, {})[code.co_firstlineno] = function
             function = vars(function).get("__wrapped__")
 
-    def ran(self, frame: FrameType) -> None:
-        """A frame of rewritten code is at a line. Call it at least once for each statement."""
+    def ran(self, frame: FrameType, is_past: bool = False) -> None:
+        """A frame of rewritten code is at a line. Call it at least once for each statement.
+
+        With `is_past`, the statement may have had its effect already.
+        """
         if (line := self._line(frame)) is None:
             return
         site, first, statement = line
@@ -67,9 +70,9 @@ class Watcher:
         self._last, function = here, self._functions[site.path or ""][first]
         if (before := statement.after) and all(len(chain) == 1 for chain in before.writes):
             self._note(before, _Scope(function, frame, site._replace(line=before.line)))
-        self._note(statement, _Scope(function, frame, site))
+        self._note(statement, _Scope(function, frame, site), is_past)
 
-    def _note(self, statement: Statement, scope: "_Scope") -> None:
+    def _note(self, statement: Statement, scope: "_Scope", is_past: bool = False) -> None:
         self._seeded = self._seeded or statement.seeds
         for chain, condition in statement.reads:
             runs = not condition or scope.is_true(condition[0]) is condition[1]
@@ -78,7 +81,10 @@ class Watcher:
         for kind, chains in ("counter", statement.counts), ("append", statement.grows):
             for read in filter(None, map(scope.read, () if statement.is_lazy else chains)):
                 if _path(read) not in self._written:
-                    self._changing.setdefault(_path(read), (kind, read, _measure(kind, read)))
+                    before = _measure(kind, read)
+                    if is_past and kind == "counter" and before is not None:
+                        before = UNKNOWN
+                    self._changing.setdefault(_path(read), (kind, read, before))
         self._written.update(map(_path, filter(None, map(scope.read, statement.writes))))
 
     def called(self, callee: object, frame: FrameType) -> None:
