@@ -1,5 +1,7 @@
 """A log that a released version wrote opens, whole, in this one. Never regenerate a sample."""
 
+import json
+
 from analysis.logs import d2s, shown
 from support import ROOT, read_log
 
@@ -7,11 +9,12 @@ from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
 
 SAMPLE = ROOT / "tests" / "logs" / "schema-1.jsonl"
+EXPORT = SAMPLE.with_name("schema-1-run-and-export.jsonl")
 
 
-def test_the_sample_of_schema_1_has_every_event_and_is_still_valid():
-    later = {Event.FROZEN, Event.EXPORTED, Event.RUN_STARTED, Event.RUN_FINISHED}
-    assert {record[Key.EVENT] for record in read_log(SAMPLE)} == set(Event) - later
+def test_the_samples_have_every_event_and_are_still_valid():
+    records = read_log(SAMPLE, whole=True) + read_log(EXPORT, whole=True)
+    assert {record[Key.EVENT] for record in records} == set(Event)
 
 
 def test_show_reads_all_of_it():
@@ -28,3 +31,22 @@ def test_report_compare_and_scrub_read_it(tmp_path):
     assert "No difference in the 1 probe" in d2s("compare", SAMPLE, SAMPLE)
     (tmp_path / "scrubbed.jsonl").write_text(d2s("scrub", SAMPLE), "utf-8")
     assert shown(tmp_path / "scrubbed.jsonl")["runs"][0]["records"] == 138
+
+
+def test_a_runs_ending_its_export_and_its_silent_faults_are_read(tmp_path):
+    (run,) = shown(EXPORT)["runs"]
+    assert (run["records"], run["script"]) == (33, "train.py")
+    kinds = ["nan", "frozen", "frozen", "break", "recompile", "recompile"]
+    assert [finding["kind"] for finding in run["findings"]] == kinds
+    assert [export["inputs"] for export in run["exports"]] == [["input: float32[?, 2]"]]
+    assert d2s("show", EXPORT).startswith("An exception ended train.py at train.py:35")
+    d2s("report", EXPORT, "-o", tmp_path / "report.html")
+    assert "self.scale: value 0.1 → 0.5" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_committed_baseline_reads_as_its_log_does():
+    baseline = EXPORT.with_suffix(".baseline.json")
+    results = [
+        json.loads(d2s("diff", "--json", old, EXPORT, status=2)) for old in (baseline, EXPORT)
+    ]
+    assert results[0] == results[1]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from forks import forked
-from support import findings, line_text, named, older, read_log, save
+from support import ROOT, findings, line_text, named, older, read_log, save
 
 pytestmark = [
     pytest.mark.engine,
@@ -74,6 +74,10 @@ def test_switch_has_one_finding_for_its_missing_mask():
     }
     assert shown.count("hint:") == 3
     assert shown.count("Pass attention_mask") == 1
+    quoted = (ROOT / "README.md").read_text("utf-8").split("...\n")[1:3]
+    steady = [line for line in "".join(quoted).splitlines() if "cost:" not in line]
+    assert len(steady) > 4
+    assert {*steady} <= {*shown.replace("program.py", "torch_switch.py").splitlines()}
 
 
 def test_longformer_has_one_break_and_one_change_of_batch_size():
