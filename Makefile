@@ -13,7 +13,7 @@ test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 quick: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not engine and not system"
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not engine and not system and not slow"
 
 test-backends: .venv/dev.stamp
 	$(BIN)/pytest tests/backends/test_*.py

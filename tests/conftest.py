@@ -24,6 +24,8 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("_D2S_STRICT", "1")
     monkeypatch.setenv("PATH", str(Path(D2S).parent), prepend=os.pathsep)  # as if activated
     monkeypatch.chdir(tmp_path)
+    # dictConfig closes every handler, and the one that TensorFlow brings closes pytest's stream.
+    monkeypatch.setattr(logging, "_handlerList", [])
     yield
     d2s_logging.shutdown()
     logger = logging.getLogger("d2s")

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import KEYS, Key
 
+pytestmark = pytest.mark.slow
+
 VALUES = [None, True, -1, 0, 10**12, 10**400, 1e308, 0.5, "", "7", "\ud800", [], [1], {"a": 1}]
 
 

@@ -4,12 +4,13 @@ import json
 import re
 import signal
 import time
-from pathlib import Path
 
 import pytest
 from analysis.logs import shown
 from receivers import wait_for
 from support import ROOT, named, python, read_log
+
+pytestmark = pytest.mark.slow
 
 # It logs 5 repeats, waits until their count has arrived, logs 3 more and a message, and ends.
 # The receiver holds back its answer to the last request before those, so they are still queued.
@@ -55,11 +56,13 @@ def test_the_table_has_these_endings():
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])
-def test_what_survives_is_what_the_table_says(receiver, row):
+def test_what_survives_is_what_the_table_says(receiver, row, tmp_path):
+    counted, log = tmp_path / "counted", tmp_path / "run.jsonl"  # a request can outlive the test
+
     def answer(payload):
-        if b"d2s.repeat.count" in payload and not Path("counted").exists():
-            Path("counted").touch()
-            wait_for(lambda: b"last" in Path("run.jsonl").read_bytes())
+        if b"d2s.repeat.count" in payload and not counted.exists():
+            counted.touch()
+            wait_for(lambda: b"last" in log.read_bytes())
             time.sleep(0.3)
         return 200
 

@@ -11,6 +11,8 @@ import pytest
 from receivers import PROTOCOLS, Receiver, collector, variables, wait_for
 from support import ROOT, command, password, python, read_log
 
+pytestmark = pytest.mark.slow
+
 NESTED = f"""
     import contextlib, d2s_logging
     from structlog.contextvars import bind_contextvars

@@ -15,6 +15,8 @@ from d2s_logging._sinks.otel import courier
 from d2s_logging._sinks.otel.clients import Client
 from d2s_logging._sinks.otel.patience import Patience
 
+pytestmark = pytest.mark.slow
+
 START = """
     import d2s_logging
     from d2s_logging.translator import log

@@ -14,6 +14,8 @@ from support import command, named, python, read_log
 from d2s_logging import configure, translator
 from d2s_logging._analysis.reader import Reader
 
+pytestmark = pytest.mark.slow
+
 # The parent is configured by a call that a spawned worker never makes.
 WORKERS = """
     import concurrent.futures, multiprocessing, os, sys

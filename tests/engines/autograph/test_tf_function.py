@@ -230,7 +230,7 @@ def counts(x, n):
         (indexes, {}, [(2, 1), (2, 2)], None),
         (sizes, {}, [(2, 1), (2, 2)], None),
         (counts, {}, [(2, True), (2, False)], None),
-        (counts, {}, [(2, 1), (3, 1)], None),  # an input_signature can't hold the number
+        (counts, {}, [(2, 1), (3, 1)], "tf-reduce-retracing"),  # no signature holds a number
         (adds, {}, [(2,), ([2, 2],)], None),
         (adds, {"reduce_retracing": True}, [(2,), (3,)], None),
         (adds, {"jit_compile": True}, [(2,), (3,)], "tf-xla-sizes"),
