@@ -8,12 +8,13 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/demo.stamp
 	$(BIN)/d2s run -v 2 --code-level all examples/paddle_model.py
 
+# Three workers keep two cores busy, since many tests wait for another process.
 test: lint
 	.ci/programs
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 quick: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not engine and not system and not slow"
+	$(BIN)/pytest -n 3 -m "not engine and not system and not slow"
 
 test-backends: .venv/dev.stamp
 	$(BIN)/pytest tests/backends/test_*.py

@@ -12,8 +12,15 @@ from support import D2S, check_record, python, read_log, save
 import d2s_logging
 from d2s_logging._app import activation
 
+collect_ignore = ["backends"]  # `make test-backends` names its files
+
 # Hundreds of child processes would each compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_modifyitems(items):
+    """The two longest files start first, so that no worker is left to run one alone."""
+    items.sort(key=lambda item: item.path.name not in ("test_packaging.py", "test_catalogue.py"))
 
 
 @pytest.fixture(autouse=True)

@@ -123,7 +123,8 @@ class Receiver:
                         context.abort(refusals.get(status, codes.INVALID_ARGUMENT), "refused")
                     return body
 
-                return grpc.unary_unary_rpc_method_handler(export)
+                known = details.method.endswith("/Export")
+                return grpc.unary_unary_rpc_method_handler(export) if known else None
 
         server = grpc.server(ThreadPoolExecutor(8), [Handler()])
         port = server.add_insecure_port("127.0.0.1:0")

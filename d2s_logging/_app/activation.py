@@ -161,9 +161,8 @@ def _main_thread_done() -> None:
     runtime.conclude()
     with runtime.lock:
         runtime.repeats.flush()
-        runtime.finish_run(
-            [r for r in emitter.routes if r.name in ("logging", "structlog", "otel")]
-        )
+        relayed = [r for r in emitter.routes if r.name in ("logging", "structlog", "otel")]
+        runtime.finish_run(relayed, early=True)
 
 
 def _at_exit() -> None:

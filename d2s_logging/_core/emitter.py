@@ -74,6 +74,7 @@ class Emitter:
         verbosity: int | None = None,
         level: int | None = None,
         routes: Sequence[Route] | None = None,
+        sequence: int | None = None,
     ) -> int | None:
         """Log a wanted event to every route, or to `routes`, and return its sequence number.
 
@@ -90,7 +91,8 @@ class Emitter:
         try:
             if self.deferred:
                 self.deferred()
-            fields = self.prepared(event, sequence := next(self._sequence), fields, hidden)
+            sequence = sequence or next(self._sequence)
+            fields = self.prepared(event, sequence, fields, hidden)
             record: Record = (head := new_head(level))
             filtered = logger.filters and any(map(_is_real_filter, logger.filters))
             if filtered or logging.getLogRecordFactory() is not logging.LogRecord:

@@ -59,6 +59,7 @@ class Runtime:
         self.config_lock = threading.RLock()  # the config file's classes are imported under it
         self._started: set[Route] = set()  # those that were told `d2s.run.started`
         self._announced: Sequence[Route] = ()
+        self._early_end: int | None = None  # the sequence number of a `d2s.run.finished`
         self._timer: threading.Timer | None = None
         self._losses_due, self._loss_pause = 0.0, _COUNTS_DUE
 
@@ -77,6 +78,7 @@ class Runtime:
             self._announced = routes
             if new := [r for r in routes if r.sink.takes_run_events and r not in self._started]:
                 self._started.update(new)
+                self._early_end = None
                 self.emitter.emit(Event.RUN_STARTED, process.description(), routes=new)
 
     def conclude(self) -> None:
@@ -84,13 +86,19 @@ class Runtime:
         for conclude in list(self.conclusions):
             conclude()
 
-    def finish_run(self, routes: Sequence[Route] | None = None) -> None:
-        """Log `d2s.run.finished` to those of these routes, or of all, that had the start."""
+    def finish_run(self, routes: Sequence[Route] | None = None, early: bool = False) -> None:
+        """Log `d2s.run.finished` to those of these routes, or of all, that had the start.
+
+        After an `early` end, the other routes get the same number, so that none has a gap.
+        """
         routes = self.emitter.routes if routes is None else routes
         if ending := [route for route in routes if route in self._started]:
             self.repeats.flush()
             self._started.difference_update(ending)
-            self.emitter.emit(Event.RUN_FINISHED, self.ending(), routes=ending)
+            number = self.emitter.emit(
+                Event.RUN_FINISHED, self.ending(), routes=ending, sequence=self._early_end
+            )
+            self._early_end = number if early else None
 
     def ending(self) -> Fields:
         """The fields of `d2s.run.finished`, not yet redacted."""

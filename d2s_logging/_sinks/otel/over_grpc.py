@@ -11,6 +11,7 @@ from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 from d2s_logging._sinks.otel.clients import AGENT, Answer, OtlpClient
 
+_HEALTH_CHECK: Final = "/grpc.health.v1.Health/Check"
 _RETRIED_CODES: Final = (
     *("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"),
 )
@@ -54,12 +55,14 @@ class GrpcClient(OtlpClient):
         return Answer(f"gRPC status {code}", retry, delay, too_large)
 
     def is_alive(self, timeout: float) -> bool:
-        """A channel is ready once the receiver itself, not only its kernel, has answered."""
-        ready = grpc.channel_ready_future(self._channel)
+        """Any answer to a health check will do, even that there is no such service.
+
+        Waiting for the channel to be ready takes a thread, and Python 3.12 starts none at the exit.
+        """
         try:
-            ready.result(timeout)
-        finally:
-            ready.cancel()
+            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout, tuple(self._headers.items()))
+        except grpc.RpcError as error:
+            return error.code().name not in _RETRIED_CODES
         return True
 
     def close(self) -> None:
