@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from engines.verify.verifying import answer
 from forks import forked
 from support import findings, line_text, named, read_log, story
 
@@ -28,6 +29,15 @@ def test_kerass_steps_are_named_after_the_model():
         ("Sequential.predict_step", "print(mod"),
     }
     assert "Sequential.train_step" in shown
+
+
+def test_verify_names_kerass_steps_after_the_model_too():
+    compared = answer(Path(__file__).with_name("tf_keras_fit.py"), status=0)["compared"]
+    assert {subject["function"]: subject["calls"] for subject in compared} == {
+        "Sequential.train_step": 4,
+        "Sequential.test_step": 2,
+        "Sequential.predict_step": 1,
+    }
 
 
 def test_a_keras_export_has_its_specs():

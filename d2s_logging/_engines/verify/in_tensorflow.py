@@ -17,8 +17,9 @@ from tensorflow.python.eager.polymorphic_function import function_type_utils
 from tensorflow.python.framework import op_callbacks
 
 from d2s_logging._core.code import Site, code_of, name_of
+from d2s_logging._engines.autograph.keras_steps import is_keras, model_site
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe, replace
-from d2s_logging._engines.kit.places import definition
+from d2s_logging._engines.kit.places import caller, definition
 from d2s_logging._engines.probes import in_tensorflow
 from d2s_logging._engines.verify import exports
 from d2s_logging._engines.verify.exports import Export, Trial
@@ -213,7 +214,9 @@ def _written(function: Any) -> Any:
 
 
 def _site(written: Any) -> Site:
-    """Keras's own method is named after the class of its model."""
+    """Keras's own steps and methods are named after the class of their model."""
+    if is_keras(written) and (site := model_site(written, caller())):
+        return site
     site = definition(written)
     if site.defined or not isinstance(written, MethodType):
         return site
