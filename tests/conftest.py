@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+import wrapt
 from forks import forked
 from receivers import PROTOCOLS, Receiver
 from support import D2S, check_record, python, read_log, save
@@ -16,6 +17,23 @@ collect_ignore = ["backends"]  # `make test-backends` names its files
 
 # Hundreds of child processes would each compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.pop("PYTEST_ADDOPTS", None)  # it is read by now, and isn't for the pytest that tests run
+
+
+@wrapt.when_imported("paddle.jit.sot.opcode_translator.executor.executor_cache")
+def _keep_what_paddle_sees(module):
+    """Paddle remembers by its address that some code gave no graph, so none may be freed.
+
+    A later test's function could take that address, and would never be compiled.
+    """
+    kept = {}
+
+    class Cache(dict):
+        def __contains__(self, code):
+            kept[id(code)] = code
+            return super().__contains__(code)
+
+    module.OpcodeExecutorCache().cache = Cache()
 
 
 def pytest_collection_modifyitems(items):

@@ -23,19 +23,12 @@ def big(x):
 """
 
 
-@pytest.fixture(scope="session")
-def kept():
-    """Paddle remembers by its address that some code gave no graph, so none may be freed."""
-    return []
-
-
 @pytest.fixture
-def run(records, tmp_path, monkeypatch, kept):
+def run(records, tmp_path, monkeypatch):
     """Imports source text as a module, with Paddle's cache empty."""
     import paddle
     from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 
-    kept.append(dict(OpcodeExecutorCache().cache))
     OpcodeExecutorCache().clear()
     names = (f"model_{n}" for n in itertools.count())
 
@@ -48,7 +41,6 @@ def run(records, tmp_path, monkeypatch, kept):
         spec = importlib.util.spec_from_file_location(path.stem, path)
         module = importlib.util.module_from_spec(spec)
         monkeypatch.setitem(sys.modules, path.stem, module)
-        kept.append(module)
         spec.loader.exec_module(module)
         return module
 
