@@ -72,11 +72,12 @@ class JsonLines(Sink):
         self._opened = None
 
     def _append(self, line: bytes) -> None:
-        if self._may_be_torn and self._is_torn():
-            line = b"\n" + line
-        self._may_be_torn = True  # unless the write succeeds
-        write_all(self._descriptor, line)
-        self._may_be_torn = False
+        may_be_torn, self._may_be_torn = self._may_be_torn, False
+        try:
+            write_all(self._descriptor, b"\n" + line if may_be_torn and self._is_torn() else line)
+        except BaseException:  # set no sooner, or another thread takes this line for a torn one
+            self._may_be_torn = True
+            raise
 
     def _append_within_limit(self, line: bytes) -> bool:
         """Only the holder of the file's lock renames it, so each part has one name for good."""

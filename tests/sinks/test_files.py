@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -99,6 +100,15 @@ def test_a_last_line_that_an_earlier_run_tore_does_not_swallow_the_next_record()
     torn, *lines = Path("run.jsonl").read_text().splitlines()
     assert torn == '{"torn": '
     assert [json.loads(line)["message"][-1] for line in lines] == ["0", "1", "2"]
+
+
+def test_a_line_that_another_thread_is_writing_is_not_taken_for_a_torn_one():
+    configure(verbosity=1, sinks="jsonl:run.jsonl")
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda n: translator.log(1, "%s %s", n, "word " * 1000), range(3000)))
+    lines = Path("run.jsonl").read_bytes().splitlines()
+    assert all(lines)
+    assert sum(b"word" in line for line in lines) == 3000
 
 
 def test_a_file_that_is_rotated_away_is_made_again():
