@@ -33,6 +33,10 @@ def _keep_what_paddle_sees(module):
             kept[id(code)] = code
             return super().__contains__(code)
 
+        def clear(self):
+            kept.update((id(entries), entries) for entries in self.values())  # with Paddle's code
+            super().clear()
+
     module.OpcodeExecutorCache().cache = Cache()
 
 

@@ -1,5 +1,6 @@
 """A counter that starts on the class is counted up once, while the model is exported."""
 
+# since: torch 2.13
 import torch
 
 class Ramp(torch.nn.Module):

@@ -8,6 +8,7 @@
 # says: REGEX                           matches a finding's message
 # avoids: REGEX                         matches no finding's hint or message
 # needs: HINT_ID                        skipped on the versions that this entry isn't for
+# since: PACKAGE VERSION                skipped on older versions
 """
 
 import json
@@ -15,7 +16,7 @@ import re
 
 import pytest
 from forks import forked
-from support import ROOT, findings, installed, named, read_log, story
+from support import ROOT, findings, installed, named, older, read_log, story
 
 from d2s_logging._model import hints
 
@@ -47,14 +48,18 @@ def holds(records, number, code, verb, rest):
 @pytest.mark.engine
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_a_known_problem_is_reported_at_its_line(case):
-    for hint_id in re.findall(r"# needs: (.+)", case.read_text(encoding="utf-8")):
+    source = case.read_text(encoding="utf-8")
+    for package, version in re.findall(r"# since: (\S+) (\S+)", source):
+        if older(package, version):
+            pytest.skip(f"the case is for {package}>={version}")
+    for hint_id in re.findall(r"# needs: (.+)", source):
         if not (entry := hints.entry(hint_id)).applies(installed):
             pytest.skip(f"the case is for {entry.needs}")
-    forked("-v", "2", "--sink", "jsonl:log.jsonl", case, status=None, _D2S_STRICT="")
+    done = forked("-v", "2", "--sink", "jsonl:log.jsonl", case, status=None, _D2S_STRICT="")
     records = read_log("log.jsonl")
     assert records
     assert not named(records, "adapter.degraded"), story(records)
     assert {record.get("code.file.path") for record in records} <= {None, str(case)}
-    for number, line in enumerate(case.read_text(encoding="utf-8").splitlines(), 1):
+    for number, line in enumerate(source.splitlines(), 1):
         if mark := MARK.fullmatch(line):
-            assert holds(records, number, *mark.groups()), f"{line}\n{story(records)}"
+            assert holds(records, number, *mark.groups()), f"{line}\n{story(records)}\n{done}"

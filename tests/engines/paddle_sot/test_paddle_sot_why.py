@@ -93,8 +93,11 @@ def test_small_graphs_and_recompiles_follow_from_the_break(run, records):
 
 
 @as_in_3_3
-def test_one_change_of_size_is_the_root_of_each_frames_recompile(run, records):
-    run("""
+def test_one_change_of_size_is_the_root_of_each_frames_recompile(logged):
+    """In a new process: once ten calls have kept no graph, Paddle leaves such callees alone."""
+    records = logged("""
+        from paddle import ones
+        from paddle.jit import to_static
         def inner(x):
             print(end="")
             return x + 1
