@@ -2,11 +2,12 @@
 
 import logging
 import os
+import signal
 from pathlib import Path
 
 import pytest
 import wrapt
-from forks import forked
+from forks import copy_block_arguments, forked
 from receivers import PROTOCOLS, Receiver
 from support import D2S, check_record, python, read_log, save
 
@@ -18,6 +19,10 @@ collect_ignore = ["backends"]  # `make test-backends` names its files
 # Hundreds of child processes would each compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.pop("PYTEST_ADDOPTS", None)  # it is read by now, and isn't for the pytest that tests run
+
+# A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+wrapt.register_post_import_hook(copy_block_arguments, "paddle")
 
 
 @wrapt.when_imported("paddle.jit.sot.opcode_translator.executor.executor_cache")

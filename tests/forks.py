@@ -6,6 +6,7 @@ activated, and its own variables are already read; for anything else, use `suppo
 
 import atexit
 import functools
+import inspect
 import json
 import os
 import re
@@ -24,8 +25,20 @@ PRELOADS = {
     "tensorflow": ["tensorflow"],
 }
 
+
+def copy_block_arguments(paddle):
+    """Keeps Paddle from crashing, now and then, after a loop that first assigns a name.
+
+    Its `while_loop` holds a pointer into a block's arguments while they are moved. A result that
+    is later put at that address gets the old Python object, and dangles.
+    """
+    args = paddle.pir.Block.args
+    paddle.pir.Block.args = lambda block: [value._clone() for value in args(block)]
+
+
 # Run with `-c`, so that none of its frames passes for one of the user's.
-SERVER = """
+SERVER = f"""
+{inspect.getsource(copy_block_arguments)}
 import atexit, builtins, gc, importlib, json, os, signal, sys, threading, types
 
 def run(request):
@@ -40,7 +53,7 @@ def run(request):
     sys.path[0] = os.path.dirname(path)
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__, main.__builtins__ = path, builtins
-    launch = json.loads(os.environ["_D2S_RUN"]) | {"pid": os.getpid()}
+    launch = json.loads(os.environ["_D2S_RUN"]) | dict(pid=os.getpid())
     os.environ["_D2S_RUN"] = json.dumps(launch)
     runtime.process.forked = False  # it stands for a program, not for a program's child
     importlib.import_module("d2s_logging._app.auto")
@@ -64,6 +77,8 @@ if torch := sys.modules.get("torch"):  # a first compile builds tables; it start
     torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
     torch.compiler.reset()
     torch._dynamo.utils.counters.clear()
+if paddle := sys.modules.get("paddle"):
+    copy_block_arguments(paddle)
 gc.freeze()
 for line in sys.stdin:
     if not (child := os.fork()):

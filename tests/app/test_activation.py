@@ -35,7 +35,7 @@ def test_a_traceback_has_no_frame_of_ours():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_program(number):
-    Path("program.py").write_text("import time\nprint(flush=True)\nwhile 1: time.sleep(0.1)")
+    Path("program.py").write_text("import time\nprint(flush=True)\n" + "time.sleep(0.1)\n" * 600)
     with subprocess.Popen([D2S, "run", "program.py"], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(number)
