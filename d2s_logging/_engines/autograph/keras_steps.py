@@ -2,11 +2,13 @@
 
 import inspect
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Final
 
 from d2s_logging._core.code import Site, code_of, site_of
 from d2s_logging._engines.kit.frozen import state
 from d2s_logging._engines.kit.places import is_user_file
+
+STEPS: Final = (".train_step", ".test_step", ".predict_step")
 
 
 def model_site(function: Any, call: Site) -> Site | None:

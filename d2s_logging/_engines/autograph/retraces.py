@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from d2s_logging._core.code import Site, parse_quietly
 from d2s_logging._core.reporter import follows_from
-from d2s_logging._engines.autograph import signatures
+from d2s_logging._engines.autograph import keras_steps, signatures
 from d2s_logging._engines.autograph.state import Trace
 from d2s_logging._engines.kit.changes import Change, nearest
 from d2s_logging._engines.kit.places import is_user_file, source_of
@@ -41,7 +41,7 @@ class Retraces:
             if options.reduce_retracing and "None" in (changes[0].after or ""):
                 notes.insert(0, "TensorFlow has now made this size dynamic by itself")
             text = ". ".join(filter(None, notes))
-            _report(trace, call, changes[0], text, _hint(trace.code, changes, signature, options))
+            _report(trace, call, changes[0], text, _hint(trace, changes, signature, options))
         elif len(earlier) > 1 or options.scope_type.name != "NO_VARIABLE_CREATION":
             # Otherwise it is the second trace that any function gets if it creates variables.
             _report(trace, call, Change("the device or strategy", Aspect.MODE))
@@ -69,12 +69,16 @@ def _report(
     change.report(trace, call, text, follows_from(root) if root else fields)
 
 
-def _hint(code: CodeType | None, changes: list[Change], signature: Any, options: Any) -> Fields:
-    change = changes[0]
+def _hint(trace: Trace, changes: list[Change], signature: Any, options: Any) -> Fields:
+    code, change = trace.code, changes[0]
     name = change.subject.removeprefix("argument ")
     is_editable = code and is_user_file(code.co_filename)
     if len(changes) == 1 and change.aspect == Aspect.IDENTITY and name.isidentifier():
         return hint("tf-new-object", name=name)
+    if not is_editable and (trace.site.function or "").endswith(keras_steps.STEPS):
+        is_batch = all(c.aspect == Aspect.SHAPE and signatures.axes(c) == [0] for c in changes)
+        is_settled = is_batch and "[None" in (change.after or "")
+        return hint("tf-keras-batch-size") if is_settled else {}
     if not (code and is_editable and name.isidentifier() and change.before and change.after):
         return {}
     if all(c.aspect == Aspect.SHAPE and signatures.axes(c) for c in changes):

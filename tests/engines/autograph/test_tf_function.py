@@ -178,6 +178,21 @@ def test_two_instances_and_keras_s_two_steps_are_no_recompiles(tf, records):
     assert not named(records, "graph.recompiled")
 
 
+def test_keras_is_told_to_even_its_batches_only_where_their_size_changed(tf, records):
+    def new():
+        model = tf.keras.Sequential([tf.keras.Input([None, 2]), tf.keras.layers.Dense(2)])
+        model.compile("sgd", "mse")
+        return model
+
+    x = tf.ones([5, 3, 2])
+    new().fit(x, x, batch_size=4, verbose=0)
+    model = new()
+    for length in (2, 3):
+        model.evaluate(x[:, :length], x[:, :length], verbose=0)
+    hints = [record.get("d2s.hint.id") for record in named(records, "graph.recompiled")]
+    assert hints == ["tf-keras-batch-size", None]
+
+
 def test_a_credential_from_the_environment_is_masked_in_an_error(tf, records, monkeypatch):
     monkeypatch.setenv("MY_API_TOKEN", password())
     with pytest.raises(Exception, match=password()):
