@@ -70,6 +70,14 @@ class Call:
     last_break: list[Site] = field(default_factory=list)  # its stack
     recompiles: dict[str, Root] = field(default_factory=dict)  # the first, for each aspect
     inlined: set[CodeType] = field(default_factory=set)
+    sites: dict[CodeType, Site] = field(default_factory=dict)  # what each frame last stood for
+
+    def around_a_comprehension(self, frame: FrameType, line: int) -> Site | None:
+        """The `Locator` of the function that holds one. A wrapper stands for what it wraps."""
+        code = original(frame.f_code)
+        if code.co_name in COMPREHENSIONS or not is_user_file(code.co_filename):
+            return None
+        return self.sites.get(code) or site_of(code, line)
 
 
 @dataclass
@@ -93,9 +101,10 @@ class Frame(Conversion):
         self.call = _running_call()
         target = target_of(self.original, variables, self.call.compiled)
         self.is_comprehension = self.original.co_name in COMPREHENSIONS
-        outer = calling_line() if self.is_comprehension else None
+        outer = caller(self.call.around_a_comprehension) if self.is_comprehension else None
         is_named = outer and outer.defined
         super().__init__(ENGINE, _start(outer) if outer and is_named else definition(target))
+        self.call.sites[self.original] = self.site
         self.written = code_of(target)
         self.codes = {self.original: self.site}  # with those that were inlined, and their names
         if self.written:

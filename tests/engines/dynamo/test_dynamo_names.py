@@ -46,6 +46,23 @@ def test_a_decorated_function_and_its_arguments_keep_their_names(torch, records,
     assert record["d2s.change.subject"] in ("argument batch", "argument v")
 
 
+def test_a_comprehension_in_a_wrapper_goes_by_the_wrapped_functions_name(run, records):
+    def checked(function):
+        def wrapper(*args, **kwargs):
+            for _ in args:
+                print(end="")  # so that the wrapper runs eagerly, and its comprehension is a frame
+            return function(*[args[0] * n for n in [2]], **kwargs)
+
+        return wrapper
+
+    @checked
+    def step(v):
+        return v + 1
+
+    run(step)
+    assert {*names(records), *names(records, "graph.break")} == {"step"}
+
+
 def test_a_closure_that_calls_another_function_is_no_decorator(run, records):
     def loss(v):
         return v.sum()
