@@ -94,6 +94,7 @@ class Receiver:
             def handle(self):
                 with contextlib.suppress(ConnectionError):  # the program has ended
                     super().handle()
+                    self.connection.recv(1)  # a server can be slow to close, and not say it will
 
             def log_message(self, *words):
                 pass

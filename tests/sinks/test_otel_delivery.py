@@ -143,6 +143,21 @@ def test_a_slow_receiver_gets_everything(protocol):
     assert len(receiver.logs) == 40
 
 
+def test_no_http_connection_outlives_its_request():
+    program = f"""{START}
+    import glob, os, stat
+    from d2s_logging._core.runtime import runtime
+    for n in range(3):
+        log(1, n)
+        runtime.flush()
+        descriptors = filter(os.path.exists, glob.glob("/proc/self/fd/[3-9]*"))
+        assert not any(stat.S_ISSOCK(os.stat(path).st_mode) for path in descriptors)
+    """
+    with Receiver() as receiver:
+        assert python(program, **receiver.variables).stderr == ""
+    assert len(receiver.logs) == 3
+
+
 def test_what_a_partial_success_rejects_is_counted_and_not_sent_again(protocol):
     program = f"{FORTY}\n    with d2s_logging.conversion('f'): pass"
     with Receiver(protocol, rejects=2) as receiver:

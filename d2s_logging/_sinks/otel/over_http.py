@@ -47,7 +47,7 @@ class HttpClient(OtlpClient):
     def send(self, batch: Sequence[Any], timeout: float) -> Answer:
         data = _COMPRESSORS[self._compression](self._encode(batch).SerializeToString())
         try:
-            answer = self._session.post(self._url, data=data, timeout=timeout, **self._options)
+            answer = self._request("POST", timeout, data)
         except requests.RequestException as error:
             lasting = isinstance(error, requests.exceptions.SSLError | ValueError)
             return Answer(_root_cause(error), retry=not lasting)
@@ -62,10 +62,21 @@ class HttpClient(OtlpClient):
         return Answer(failure, True, _retry_after(answer.headers.get("Retry-After", "")))
 
     def is_alive(self, timeout: float) -> bool:
-        return bool(self._session.options(self._url, timeout=timeout, **self._options).status_code)
+        return bool(self._request("OPTIONS", timeout).status_code)
 
     def close(self) -> None:
         self._session.close()
+
+    def _request(self, method: str, timeout: float, data: bytes | None = None) -> requests.Response:
+        """Unless the answer too says `Connection: close`, requests would use its socket again."""
+        answer = self._session.request(
+            method, self._url, data=data, timeout=timeout, stream=True, **self._options
+        )
+        connection = getattr(answer.raw, "connection", None)
+        _ = answer.content  # reads it all
+        if connection:
+            connection.close()
+        return answer
 
 
 def _retry_after(text: str) -> float | None:
