@@ -45,6 +45,17 @@ def _keep_what_paddle_sees(module):
     module.OpcodeExecutorCache().cache = Cache()
 
 
+@wrapt.when_imported("paddle.jit.dy2static.parameter_recorder")
+@wrapt.when_imported("paddle.jit.pir_dy2static.parameter_recorder")  # before Paddle 3.3
+def _keep_the_programs_of_failed_traces(module):
+    """Paddle files a trace's parameters under its program's address, and leaves them if it fails.
+
+    A later test's program could take that address, and would get those parameters.
+    """
+    kept = {}
+    module._program_hash = lambda program: id(kept.setdefault(id(program), program))
+
+
 def pytest_collection_modifyitems(items):
     """The two longest files start first, so that no worker is left to run one alone."""
     items.sort(key=lambda item: item.path.name not in ("test_packaging.py", "test_catalogue.py"))
