@@ -123,19 +123,26 @@ class Calls:
         The callee's caller is `depth` frames above the target. Converted code decides again on
         every call, so once malt's calls have long brought no news, only some are looked at.
         """
-        trap, is_method = Trap(ENGINE, target, shows), "PyToPy." in target
+        trap = Trap(ENGINE, target, shows)
 
         def make(original: Callable[..., Any]) -> Callable[..., Any]:
+            if (count := len(inspect.signature(original).parameters)) > 3:
+                raise TypeError(f"it takes {count} arguments, and at most 3 are passed on")
+
+            # Spelt out, since passing `*args` on takes twice as long, and every callee comes here.
             @functools.wraps(original)
-            def decided(*args: Any) -> Any:
-                result = original(*args)
+            def decided(a: Any, b: Any = None, c: Any = None) -> Any:
+                if count == 2:
+                    result = original(a, b)
+                else:
+                    result = original(a, b, c) if count == 3 else original(a)
                 if self._unwatched:
                     self._unwatched -= 1
                 elif result:
                     with trap:
-                        callee = args[is_method]
+                        callee, options = (b, c) if count == 3 else (a, b)  # 3 counts `self`
                         if self._is_news(callee, sys._getframe(depth)):
-                            listener(result, callee, args[-1])
+                            listener(result, callee, options)
                 return result
 
             return decided

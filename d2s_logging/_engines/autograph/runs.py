@@ -88,8 +88,7 @@ class Runs:
     def _check(self, known: Graph, graph: Any, inputs: Any) -> None:
         """On the first runs, and then ever more rarely. A snapshot counts each run for itself."""
         for snapshot in known.snapshots if known.runs else ():
-            for _ in range(known.gap):
-                snapshot.reused()
+            snapshot.reused(known.gap)
         known.runs += known.gap
         known.gap = max(known.runs // 8, 1)
         known.unchecked = known.gap - 1

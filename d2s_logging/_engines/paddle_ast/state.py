@@ -60,7 +60,6 @@ class Running(threading.local):
     trace: Trace | None = None
     rewrite: Rewrite | None = None
     decision: Decision | None = None
-    has_built = False  # whether the latest look-up in a cache of programs had to trace
 
     @contextlib.contextmanager
     def holding(self, name: str, value: object) -> Iterator[None]:

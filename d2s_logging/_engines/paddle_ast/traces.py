@@ -1,14 +1,16 @@
 """Each trace of a `to_static` function: its graph or failure, and why it was traced again."""
 
+import functools
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Final
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from d2s_logging._core.code import code_of
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.runtime import runtime, wanted
 from d2s_logging._engines.kit.frozen import Snapshot, Watcher
-from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
+from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe, replace
 from d2s_logging._engines.kit.places import definition, frames, is_user_file
 from d2s_logging._engines.paddle_ast import calls, failures
 from d2s_logging._engines.paddle_ast.arguments import Arguments
@@ -16,10 +18,13 @@ from d2s_logging._engines.paddle_ast.state import DY2STATIC, TRANSLATOR, Running
 from d2s_logging._engines.paddle_common import exports, frozen, lines, marks
 from d2s_logging._engines.paddle_common.compiled import AST
 from d2s_logging._model import hints
-from d2s_logging._model.events import Event
+from d2s_logging._model.events import VERBOSITY, Event
 from d2s_logging._model.fields import Key
 from d2s_logging._model.reasons import Reason
 
+_CACHE: Final = f"{TRANSLATOR}:ProgramCache"
+_LOOK_UP: Final = f"{_CACHE}.__getitem__"
+_HITS: Final = "cache hits and stale state"
 _COMPARED: Final = 32  # earlier traces of a function
 
 
@@ -29,22 +34,22 @@ class Traces:
     def __init__(self, running: Running) -> None:
         self._running = running
         self._earlier: WeakKeyDictionary[Any, deque[Arguments]] = WeakKeyDictionary()
-        self._snapshots: WeakKeyDictionary[Any, Snapshot] = WeakKeyDictionary()  # by graph
+        self._snapshots: dict[int, Snapshot] = {}  # by the id of each living graph
+        self._traced = 0  # a look-up that leaves this count alone was a hit
 
     def hooks(self) -> list[Hook]:
-        cache = f"{TRANSLATOR}:ProgramCache"
         return [
-            observe(f"{cache}._build_once", self._trace, shows="graphs, retraces and failures"),
-            after(f"{cache}.__getitem__", self._look_up, "cache hits and stale state"),
+            observe(f"{_CACHE}._build_once", self._trace, shows="graphs, retraces and failures"),
+            replace(_LOOK_UP, self._watching_hits, _HITS),
             observe(f"{DY2STATIC}.error:attach_error_data", self._catch, shows="failures' lines"),
         ]
 
     def _trace(self, cache: Any, cache_key: Any) -> Watch:
+        self._traced += 1
         function = cache_key.function_spec.dygraph_function
         if _serves_sot(function):
             if (error := (yield).error) is not None:
                 marks.hide_our_frames(error)
-            self._running.has_built = True
             return
         arguments, site = Arguments(cache_key), definition(function, lines.locate)
         call = site.called_from(lines.caller())
@@ -70,9 +75,10 @@ class Traces:
                 failures.report(conversion, error, trace.unconverted)
                 return
             earlier.append(arguments)
-            self._running.has_built = True
             if watcher:
-                self._snapshots[outcome.result[1]] = snapshot = watcher.finish()
+                graph = outcome.result[1]
+                self._snapshots[id(graph)] = snapshot = watcher.finish()
+                finalize(graph, self._snapshots.pop, id(graph), None).atexit = False
                 if exports.saving():
                     snapshot.exported()
             program = outcome.result[0].main_program
@@ -83,15 +89,29 @@ class Traces:
                 conversion.report(Event.GRAPH, fields={Key.OP_COUNT: _op_count(program)})
             conversion.finished()
 
-    def _look_up(self, programs: Any, cache: Any, item: Any) -> None:
-        if self._running.has_built:
-            self._running.has_built = False
-            return
-        if snapshot := self._snapshots.get(programs[1]):
-            snapshot.reused()
-        if wanted(Event.CACHE_HIT) and not _serves_sot(item.function_spec.dygraph_function):
-            site = definition(item.function_spec.dygraph_function, lines.locate)
-            reporter(AST).report(Event.CACHE_HIT, site.called_from(lines.caller()))
+    def _watching_hits(self, look_up: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """Every compiled call passes here, and an observer would add 1% to a small one."""
+        trap, shown_from = Trap(AST, _LOOK_UP, _HITS), VERBOSITY[Event.CACHE_HIT]
+
+        @functools.wraps(look_up)
+        def watched(cache: Any, item: Any) -> Any:
+            traced = self._traced
+            try:
+                programs = look_up(cache, item)
+            except BaseException as error:
+                leave_out_this_frame(error)
+                raise
+            try:
+                if traced == self._traced and runtime.active:
+                    if snapshot := self._snapshots.get(id(programs[1])):
+                        snapshot.reused()
+                    if runtime.settings.ceiling >= shown_from:
+                        _report_hit(item.function_spec.dygraph_function)
+            except Exception as error:
+                trap.catch(error)
+            return programs
+
+        return watched
 
     def _catch(self, error: BaseException, in_runtime: bool = False) -> Watch:
         """Paddle has caught an error, and notes its frames to quote them in a new one."""
@@ -102,6 +122,12 @@ class Traces:
         if (yield).error is None:
             quoted = getattr(error, ERROR_DATA).origin_traceback
             quoted[:] = [frame for frame in quoted if not marks.is_ours(frame.filename)]
+
+
+def _report_hit(function: object) -> None:
+    if wanted(Event.CACHE_HIT) and not _serves_sot(function):
+        site = definition(function, lines.locate)
+        reporter(AST).report(Event.CACHE_HIT, site.called_from(lines.caller()))
 
 
 def _watcher(conversion: Conversion, function: Any) -> Watcher:

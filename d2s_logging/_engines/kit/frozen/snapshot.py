@@ -62,9 +62,9 @@ class Snapshot:
         ]
         self._calls, self._due = 0, 1
 
-    def reused(self) -> None:
-        """A call was served by the graph, with no new trace. Most such calls cost one addition."""
-        self._calls += 1
+    def reused(self, calls: int = 1) -> None:
+        """Calls were served by the graph, with no new trace. Most cost one addition."""
+        self._calls += calls
         if self._calls >= self._due:
             self._due = self._calls + (self._calls // 8 if self._calls > _ALWAYS_CHECKED else 1)
             with Trap(self._engine, "frozen state", "stale state"):
