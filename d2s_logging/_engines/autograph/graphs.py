@@ -1,11 +1,11 @@
 """What is known of each traced graph, and its operators."""
 
 import itertools
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from d2s_logging._core.code import Site
+from d2s_logging._engines.kit.by_id import keep
 from d2s_logging._engines.kit.frozen import Snapshot
 from d2s_logging._engines.kit.stacks import sites_of
 
@@ -39,9 +39,7 @@ class Graphs:
         self.by_id: dict[int, Graph] = {}
 
     def add(self, graph: Any, known: Graph) -> Graph:
-        if id(graph) not in self.by_id:
-            weakref.finalize(graph, self.by_id.pop, id(graph), None).atexit = False
-        self.by_id[id(graph)] = known
+        keep(self.by_id, graph, known)
         return known
 
     def get(self, graph: Any) -> Graph | None:

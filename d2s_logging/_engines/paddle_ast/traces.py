@@ -4,11 +4,12 @@ import functools
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Final
-from weakref import WeakKeyDictionary, finalize
+from weakref import WeakKeyDictionary
 
 from d2s_logging._core.code import code_of
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.runtime import runtime, wanted
+from d2s_logging._engines.kit.by_id import keep
 from d2s_logging._engines.kit.frozen import Snapshot, Watcher
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe, replace
 from d2s_logging._engines.kit.places import definition, frames, is_user_file
@@ -76,9 +77,7 @@ class Traces:
                 return
             earlier.append(arguments)
             if watcher:
-                graph = outcome.result[1]
-                self._snapshots[id(graph)] = snapshot = watcher.finish()
-                finalize(graph, self._snapshots.pop, id(graph), None).atexit = False
+                keep(self._snapshots, outcome.result[1], snapshot := watcher.finish())
                 if exports.saving():
                     snapshot.exported()
             program = outcome.result[0].main_program

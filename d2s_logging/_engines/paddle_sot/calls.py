@@ -31,7 +31,7 @@ class Calls:
     """Watches the first call of each compiled function, and counts the graphs that run."""
 
     def __init__(
-        self, history: History, lookups: cache.Lookups, snapshots: Mapping[Any, list[Snapshot]]
+        self, history: History, lookups: cache.Lookups, snapshots: Mapping[int, list[Snapshot]]
     ) -> None:
         self._history, self._lookups, self._snapshots = history, lookups, snapshots
         self._called: dict[int, weakref.ref[Any]] = {}  # by id; a callback could outlive Python
@@ -57,7 +57,7 @@ class Calls:
         def watched(graph: Any, *args: Any, **kwargs: Any) -> Any:
             self._graphs_run += 1
             is_first = getattr(graph, "is_first_call", False)
-            for snapshot in () if is_first else self._snapshots.get(graph, ()):
+            for snapshot in () if is_first else self._snapshots.get(id(graph), ()):
                 snapshot.reused()
             try:
                 result = run_graph(graph, *args, **kwargs)

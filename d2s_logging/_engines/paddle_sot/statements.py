@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import Any, Final
 
 from d2s_logging._core.code import Site, code_of
+from d2s_logging._engines.kit.by_id import keep
 from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.frozen.snapshot import Read, Snapshot
 from d2s_logging._engines.kit.frozen.state import Summary, follow
@@ -34,7 +35,7 @@ class Statements:
     """Notes each statement as it is simulated, and marks the operators that are made from it."""
 
     def __init__(self) -> None:
-        self.snapshots: weakref.WeakKeyDictionary[Any, list[Snapshot]] = weakref.WeakKeyDictionary()
+        self.snapshots: dict[int, list[Snapshot]] = {}  # by the id of each living graph
         self._sites: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
 
     def hooks(self) -> list[Hook]:
@@ -75,7 +76,7 @@ class Statements:
     ) -> None:
         """Take the snapshots of a graph that Paddle keeps."""
         layers = Snapshot(ENGINE, _HINTS, list(self._reads(translation, listing)), [])
-        self.snapshots[graph] = [layers, watcher.finish()]
+        keep(self.snapshots, graph, [s for s in (layers, watcher.finish()) if not s.is_empty()])
 
     def _reads(self, translation: Translation, listing: Any) -> Iterator[Read]:
         paths, seen = Paths(translation.frame, translation.codes.values()), set()

@@ -62,6 +62,10 @@ class Snapshot:
         ]
         self._calls, self._due = 0, 1
 
+    def is_empty(self) -> bool:
+        """Whether there is nothing to check, so that no call need be counted."""
+        return not (self._held or self._effects)
+
     def reused(self, calls: int = 1) -> None:
         """Calls were served by the graph, with no new trace. Most cost one addition."""
         self._calls += calls
