@@ -4,7 +4,6 @@ import ast
 import compileall
 import functools
 import gc
-import importlib
 import multiprocessing
 import os
 import runpy
@@ -13,18 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import d2s_logging
-from benchmarks.overhead_models import BUILDERS, ZOO
+from benchmarks.overhead_models import BUILDERS, ZOO, import_engine
+from benchmarks.overhead_settled import hooks_ratio, settled_ratio
 from d2s_logging._engines.kit import hooks
 
 PAIRS = int(os.environ.get("PAIRS", "9"))  # of processes, for a first call
-ROUNDS = 40  # of a block of settled calls with logging, and one without
 ZOO_FOLDER = Path(__file__).parent.parent / "tests" / "zoo"
 
 
@@ -55,20 +53,6 @@ def first_call(model: str, settings: dict[str, Any] | None) -> tuple[float, floa
     return time.process_time() - start, inside[0]
 
 
-def settled_ratio(model: str, settings: dict[str, Any]) -> str:
-    """Each block compiles anew, so that logging has its checks for stale state."""
-    ratios = []
-    for turn in range(ROUNDS):
-        seconds = {}
-        for on in (True, False) if turn % 2 else (False, True):
-            d2s_logging.configure(**settings) if on else d2s_logging.shutdown()
-            call = BUILDERS[model]()
-            timeit.timeit(call, number=200)
-            seconds[on] = min(timeit.repeat(call, number=10, repeat=20))
-        ratios.append(seconds[True] / seconds[False])
-    return f"{statistics.median(ratios):.3f}x"
-
-
 def in_new_process(start: str, function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context(start), _hush) as pool:
         return pool.submit(function, *arguments).result()
@@ -81,9 +65,7 @@ def _hush() -> None:
 
 def first_call_ratio(model: str, settings: dict[str, Any]) -> str:
     """Each side runs in a fork of this process, which has made the imports and no more."""
-    engines = {"Paddle": "paddle", "torch": "torch._dynamo", "tf": "tensorflow"}
-    for module in (engines[word] for word in engines if model.startswith(word)):
-        importlib.import_module(module)
+    import_engine(model)
     if model in ZOO:
         script = ast.parse((ZOO_FOLDER / ZOO[model].split()[0]).read_text())
         script.body = [
@@ -138,6 +120,12 @@ def main(wanted: str) -> None:
                 "Settled call, verbosity 2 (target 1.02x)",
                 settled_ratio,
                 small,
+                {"verbosity": 2, **sink},
+            ),
+            (
+                "Settled call, our hooks alone",
+                hooks_ratio,
+                [model for model in small if model != "torch.compile"],  # its hook is in the graph
                 {"verbosity": 2, **sink},
             ),
         ]:

@@ -1,9 +1,16 @@
 """A model for each engine, defined here as a user would. Each builder gives a call to time."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
 Call = Callable[[], Any]
+
+
+def import_engine(model: str) -> None:
+    engines = {"Paddle": "paddle", "torch": "torch._dynamo", "tf": "tensorflow"}
+    for module in (engines[word] for word in engines if model.startswith(word)):
+        importlib.import_module(module)
 
 
 def paddle_resnet(full_graph: bool) -> Call:
