@@ -4,7 +4,6 @@ import ast
 import compileall
 import functools
 import gc
-import multiprocessing
 import os
 import runpy
 import statistics
@@ -13,13 +12,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import d2s_logging
 from benchmarks.overhead_models import BUILDERS, ZOO, import_engine
 from benchmarks.overhead_settled import hooks_ratio, settled_ratio
+from benchmarks.processes import in_new_process
 from d2s_logging._engines.kit import hooks
 
 PAIRS = int(os.environ.get("PAIRS", "9"))  # of processes, for a first call
@@ -51,16 +50,6 @@ def first_call(model: str, settings: dict[str, Any] | None) -> tuple[float, floa
     start = time.process_time()
     call()
     return time.process_time() - start, inside[0]
-
-
-def in_new_process(start: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context(start), _hush) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def _hush() -> None:
-    for descriptor in (1, 2):  # the engines' banners, and the scripts' results
-        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def first_call_ratio(model: str, settings: dict[str, Any]) -> str:

@@ -6,12 +6,12 @@ import operator
 import os
 import statistics
 import timeit
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
 import d2s_logging
 from benchmarks.overhead_models import BUILDERS, import_engine
+from benchmarks.processes import in_new_process
 from d2s_logging._engines.kit import hooks
 
 PARENTS, BLOCKS = 15, 60  # new processes, and blocks of calls in each of their forks
@@ -64,8 +64,7 @@ def settled_ratio(model: str, settings: dict[str, Any]) -> str:
     """
     rounds = []
     for _ in range(PARENTS):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            rounds += pool.submit(settled_rounds, model, settings).result()
+        rounds += in_new_process("spawn", settled_rounds, model, settings)
     spreads = (
         statistics.quantiles(
             statistics.median(map(operator.truediv, seconds[side], seconds["none"]))
