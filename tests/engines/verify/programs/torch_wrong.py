@@ -65,7 +65,7 @@ def follows_by_state(x):
 
 @torch.compile(backend="eager")
 def clock(x):
-    return x, time.perf_counter()
+    return x, time.perf_counter() % 1  # after hours of uptime, whole readings agree within rounding
 
 
 noise += follows_by_argument(random_operator(x))
