@@ -9,11 +9,11 @@ import pickle
 import random
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from d2s_logging._core.code import Site, code_of
+from d2s_logging._engines.kit.by_id import keep
 from d2s_logging._engines.kit.hooks import Trap
 from d2s_logging._engines.kit.places import caller
 from d2s_logging._engines.probes.record import Reading
@@ -201,10 +201,9 @@ class Watcher:
         for path, tensor in self._differentiable(state).items() if outputs else ():
             if path in step.changed:
                 continue
-            if (hook := self._hooks.get(key := id(tensor))) is None:
-                hook = self._hooks[key] = _Hook(self, step, path)
+            if (hook := self._hooks.get(id(tensor))) is None:
+                keep(self._hooks, tensor, hook := _Hook(self, step, path))
                 tensor.register_hook(hook.receive)
-                weakref.finalize(tensor, self._hooks.pop, key, None).atexit = False
             hook.call, hook.path = step, path
 
     def _differentiable(self, values: dict[str, Any]) -> dict[str, Any]:
