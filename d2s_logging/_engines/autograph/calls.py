@@ -55,10 +55,9 @@ class Calls:
             self._deciding(builtin, self._builtin, 2, "builtins"),
         ]
 
-    def _unsettled(self, *args: object, **kwargs: object) -> Watch:
+    def _unsettled(self, *args: object, **kwargs: object) -> None:
         """A new function was rewritten, and each of its calls will be news."""
         self._repeats = self._unwatched = 0
-        yield
 
     def _converted_before(self, factory: object, function: Any, key: object) -> None:
         code = function.__code__

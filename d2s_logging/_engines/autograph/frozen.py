@@ -12,7 +12,7 @@ import tensorflow
 from d2s_logging._engines.autograph.lines import Lines, calling_frame
 from d2s_logging._engines.autograph.state import Trace, running_trace
 from d2s_logging._engines.kit.frozen import Snapshot, Watcher
-from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, observe
+from d2s_logging._engines.kit.hooks import Hook, Trap, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._engines.kit.sampling import Sampler
 
@@ -104,7 +104,7 @@ def _loaded(trap: Trap, value: object, kind: type) -> bool:
     return isinstance(value, kind)
 
 
-def _called(callee: Any, options: object) -> Watch:
+def _called(callee: Any, options: object) -> None:
     """The engine's first question about each callee."""
     if callee is not print and (frame := calling_frame()):
         watcher = _search().watcher
@@ -112,13 +112,9 @@ def _called(callee: Any, options: object) -> Watch:
         watcher.entered(
             next((vars(k)["__call__"] for k in type(callee).__mro__ if "__call__" in vars(k)), None)
         )
-    return
-    yield
 
 
-def _operator_made(graph: object, op: Any, *args: object, **kwargs: object) -> Watch:
+def _operator_made(graph: object, op: Any, *args: object, **kwargs: object) -> None:
     """Most operators only feed another, which is soon made too, so those are passed over."""
     if op.type not in _FEEDERS and (search := _search()):
         search.sample(sys._getframe())
-    return
-    yield

@@ -117,13 +117,11 @@ class Traces:
             if above:
                 above.errors.append(error)
 
-    def _derived(self, attributes: object, forward: Any, backward: Any) -> Watch:
+    def _derived(self, attributes: object, forward: Any, backward: Any) -> None:
         """A `GradientTape` outside the function needs its backward graph."""
         if known := self._graphs.get(forward):
             derived = self._graphs.add(backward, Graph(known.site))
             derived.forward = weakref.ref(forward)
-        return
-        yield
 
 
 def name(function: Any) -> str:

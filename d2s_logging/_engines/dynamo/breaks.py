@@ -75,14 +75,13 @@ def report_fallback(frame: Frame, message: str, stack: list[Site], where: str | 
     frame.report(Event.FALLBACK, place, cause.reason, text, fields, stack)
 
 
-def _logged(*args: object, reason: str = "", user_stack: Any = None, **kwargs: Any) -> Watch:
+def _logged(*args: object, reason: str = "", user_stack: Any = None, **kwargs: Any) -> None:
     error: Any = kwargs.get("exc", handled_error())
     if (frame := running()) and not getattr(error, "logged", False):
         if isinstance(error, exc.Unsupported | exc.UserError) or kwargs.get("exc") is not None:
             _broke(frame, message_of(error), stack_of(frame, error))
         else:
             _broke(frame, reason, frame.user_stack(user_stack or TracingContext.extract_stack()))
-    yield
 
 
 def _unsupported(error: Any, *args: object, **kwargs: object) -> Watch:
@@ -92,13 +91,12 @@ def _unsupported(error: Any, *args: object, **kwargs: object) -> Watch:
         frame.unlogged_break = (message_of(error), stack)
 
 
-def _restarted(*args: object, **kwargs: object) -> Watch:
+def _restarted(*args: object, **kwargs: object) -> None:
     if (frame := running()) and frame.unlogged_break:
         _broke(frame, *frame.unlogged_break)
-    yield
 
 
-def _raised(tracer: Any, error: BaseException) -> Watch:
+def _raised(tracer: Any, error: BaseException) -> None:
     """An exception that passes through a `finally` gets that block's line, so keep its first."""
     instruction = tracer.current_instruction
     again = instruction.opname == "RERAISE" or (
@@ -108,7 +106,6 @@ def _raised(tracer: Any, error: BaseException) -> Watch:
         if not again and not (frame.last_raised and frame.last_raised() is error):
             frame.raised_at[type(error)] = frame.user_stack(TracingContext.extract_stack())
         frame.last_raised = weakref.ref(error)
-    yield
 
 
 def _broke(frame: Frame, message: str, stack: list[Site]) -> None:

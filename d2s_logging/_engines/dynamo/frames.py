@@ -206,12 +206,11 @@ def _name_parameters(frame: Frame, tracer: Any) -> None:
             frame.parameters.setdefault(path, name)
 
 
-def _value_read(cache: object, value: object, source: Any = None, *args: object) -> Watch:
+def _value_read(cache: object, value: object, source: Any = None, *args: object) -> None:
     """Strings in globals, attributes and closures become constants in graphs and messages."""
     is_data = type(value) is dict and source and not holds_names(name_of_source(source))
     if (is_data or type(value) in _CONTAINERS) and (frame := running()):
         frame.hide(strings_in(value))
-    yield
 
 
 def _traced(output: Any, *args: object, **kwargs: object) -> Watch:

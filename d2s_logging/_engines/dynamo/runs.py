@@ -29,7 +29,7 @@ from d2s_logging._engines.dynamo.state import (
     running,
     untraced,
 )
-from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe
+from d2s_logging._engines.kit.hooks import Hook, Trap, leave_out_this_frame, observe
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._model.fields import Key, Placement, Stage
 from d2s_logging._model.hints import hint
@@ -118,13 +118,12 @@ class _Graph:
         return sites
 
 
-def _installed(output: Any, name: str, value: Any) -> Watch:
+def _installed(output: Any, name: str, value: Any) -> None:
     """The watcher goes inside torch's wrapper round the graph, where Dynamo is switched off."""
     if name.startswith("__compiled_fn") and (frame := running()):
         cell = value.__closure__[value.__code__.co_freevars.index("fn")]
         frame.attempt(output).guards = list(output.guards)
         cell.cell_contents = _watch_forward(cell.cell_contents, frame)
-    yield
 
 
 def _watch_forward(run: Callable[..., Any], frame: Frame) -> Callable[..., Any]:
@@ -146,12 +145,11 @@ def _watch_forward(run: Callable[..., Any], frame: Frame) -> Callable[..., Any]:
     return forward
 
 
-def _wrapped(wrapper: object, apply: Any, *args: object, **kwargs: object) -> Watch:
+def _wrapped(wrapper: object, apply: Any, *args: object, **kwargs: object) -> None:
     function = getattr(apply, "__self__", None)
     is_autograds = isinstance(function, type) and issubclass(function, torch.autograd.Function)
     if is_autograds and (frame := running()):
         _watch_backward(function, _Graph(frame))
-    yield
 
 
 def _watch_backward(function: Any, graph: _Graph) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import time
-from collections.abc import Callable
 from typing import Any, Final
 
 from d2s_logging._core.code import Site
@@ -11,7 +10,7 @@ from d2s_logging._core.runtime import runtime
 from d2s_logging._engines.dynamo.graphs import graph_text
 from d2s_logging._engines.dynamo.state import Frame, running
 from d2s_logging._engines.dynamo.variables import Names
-from d2s_logging._engines.kit.hooks import Hook, Watch, observe
+from d2s_logging._engines.kit.hooks import Hook, Observer, Watch, observe
 from d2s_logging._engines.kit.places import is_user_file
 from d2s_logging._model.events import FINAL_LEVEL, Event
 from d2s_logging._model.fields import Key, Language
@@ -47,7 +46,7 @@ def hooks() -> list[Hook]:
     """The hooks on a graph's stages."""
     compiler = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
     wrappers = f"{AOT}.runtime_wrappers"
-    late: list[tuple[str, Callable[..., Watch]]] = [
+    late: list[tuple[str, Observer]] = [
         ("torch._dynamo.backends.common:AotAutograd.__call__", _autograd_began),
         (f"{wrappers}:FakifiedOutWrapper.pre_compile", _forward),
         (f"{wrappers}:AutogradLazyBackwardCompileInfo.__init__", _backward),
@@ -89,19 +88,17 @@ def _stages() -> Stages | None:
     return frame.stages if (frame := running()) else None
 
 
-def _autograd_began(*args: object, **kwargs: object) -> Watch:
+def _autograd_began(*args: object, **kwargs: object) -> None:
     if stages := _stages():
         stages.autograd_began = time.perf_counter()
-    yield
 
 
-def _forward(wrapper: object, graph: object, *args: object, **kwargs: object) -> Watch:
+def _forward(wrapper: object, graph: object, *args: object, **kwargs: object) -> None:
     if stages := _stages():
         if stages.autograd_began:
             stages.autograd_seconds += time.perf_counter() - stages.autograd_began
         stages.cached = stages.autograd_began = None
         stages.add(_FORWARD, graph)
-    yield
 
 
 def _backward(info: Any, *args: object, **kwargs: object) -> Watch:

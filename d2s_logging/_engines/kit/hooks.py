@@ -23,9 +23,10 @@ class Outcome(NamedTuple):
 
 
 Watch = Generator[None, Outcome, None]
+Observer = Callable[..., Watch | None]
 """An observer gets the call's arguments, and `outcome = yield` lets the call run.
 
-It may return before the yield, to leave a call alone.
+It may return before the yield, to leave a call alone. A plain function runs before the call.
 """
 
 
@@ -114,7 +115,7 @@ class Attachment:
 
 def observe(
     target: str,
-    observer: Callable[..., Watch],
+    observer: Observer,
     when: Callable[[], bool] | None = None,
     shows: str | None = None,
 ) -> Hook:
@@ -193,16 +194,14 @@ def leave_out_this_frame(error: BaseException) -> None:
     BaseException.with_traceback(error, trace and trace.tb_next)  # its class may be frozen
 
 
-def _start(observer: Callable[..., Watch], args: Any, kwargs: Any, trap: Trap) -> Watch | None:
+def _start(observer: Observer, args: Any, kwargs: Any, trap: Trap) -> Watch | None:
     try:
         watch = observer(*args, **kwargs)
-        next(watch)
-    except StopIteration:
-        return None
+        is_waiting = watch is not None and next(watch, "it returned") is None
     except Exception as error:
         trap.catch(error)
         return None
-    return watch
+    return watch if is_waiting else None
 
 
 def _finish(watch: Watch, outcome: Outcome, trap: Trap) -> None:

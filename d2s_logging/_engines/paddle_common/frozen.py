@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from d2s_logging._core.code import Site, code_of
 from d2s_logging._engines.kit.frozen import Watcher
-from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, leave_out_this_frame, observe, replace
+from d2s_logging._engines.kit.hooks import Hook, Trap, leave_out_this_frame, observe, replace
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._engines.paddle_common import lines, marks
 from d2s_logging._engines.paddle_common.compiled import AST, attributes
@@ -107,15 +107,13 @@ def _watch_loads(load: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return watched
 
 
-def _print(*objects: Any, **options: Any) -> Watch:
+def _print(*objects: Any, **options: Any) -> None:
     """A tensor is printed by an operator, on each call. Anything else is printed only now."""
     import paddle
 
     is_operator = any(issubclass(type(each), paddle.pir.Value) for each in objects)
     if not is_operator and (watcher := _watcher.get()) and (frame := _rewritten_frame()):
         watcher.called(print, frame)
-    return
-    yield
 
 
 def _rewritten_frame() -> FrameType | None:

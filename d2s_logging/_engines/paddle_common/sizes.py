@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.kit.changes import Change
-from d2s_logging._engines.kit.hooks import Hook, Watch, observe
+from d2s_logging._engines.kit.hooks import Hook, observe
 from d2s_logging._engines.paddle_common import lines
 from d2s_logging._engines.paddle_common.compiled import AST, loaded_method
 from d2s_logging._model import hints
@@ -24,15 +24,13 @@ class Sizes:
         target = "paddle.jit.pir_translated_layer:_run_dygraph"
         return observe(target, self._check, shows="loaded models' sizes")
 
-    def _check(self, model: Any, inputs: Any, program: Any, method: str = "forward") -> Watch:
+    def _check(self, model: Any, inputs: Any, program: Any, method: str = "forward") -> None:
         if (fixed := self._fixed.get(program)) is None:
             fixed = self._fixed[program] = [list(value.shape) for value in program.input_vars]
         for index, (given, wanted) in enumerate(zip(inputs, fixed, strict=False)):
             if type(given).__module__ in ("paddle", "numpy") and not _fits(given.shape, wanted):
                 self._fixed[program] = []  # once is enough
                 _report(method, index, wanted, list(given.shape))
-        return
-        yield
 
 
 def sizes_text(shape: list[int]) -> str:

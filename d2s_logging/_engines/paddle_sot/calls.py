@@ -12,7 +12,7 @@ from d2s_logging._core.conversion import Conversion
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import runtime
 from d2s_logging._engines.kit.frozen import Snapshot
-from d2s_logging._engines.kit.hooks import Trap, Watch, leave_out_this_frame
+from d2s_logging._engines.kit.hooks import Trap, leave_out_this_frame
 from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._engines.paddle_sot import cache, callees, causes, lines
 from d2s_logging._engines.paddle_sot.state import ENGINE, History
@@ -71,12 +71,10 @@ class Calls:
 
         return watched
 
-    def note_spec(self, static: Any, function: Any, input_spec: Any = None, **kw: Any) -> Watch:
+    def note_spec(self, static: Any, function: Any, input_spec: Any = None, **kw: Any) -> None:
         """A function is given to `to_static`. With a spec, its next call counts as a first."""
         if input_spec is not None:
             self._called.pop(id(function.__func__ if inspect.ismethod(function) else function), 0)
-        return
-        yield
 
     def _first_call(
         self, function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any

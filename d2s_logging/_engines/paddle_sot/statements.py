@@ -16,7 +16,7 @@ from d2s_logging._engines.kit.by_id import keep
 from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.frozen.snapshot import Read, Snapshot
 from d2s_logging._engines.kit.frozen.state import Summary, follow
-from d2s_logging._engines.kit.hooks import Hook, Watch, leave_out_this_frame, observe, replace
+from d2s_logging._engines.kit.hooks import Hook, leave_out_this_frame, observe, replace
 from d2s_logging._engines.paddle_common import frozen, marks
 from d2s_logging._engines.paddle_common.lines import locate_exactly
 from d2s_logging._engines.paddle_sot import state
@@ -50,11 +50,9 @@ class Statements:
             observe(_REWRITE, _note_rewrite, shows="values frozen in a marked function"),
         ]
 
-    def _note(self, graph: Any, statement: Any) -> Watch:
+    def _note(self, graph: Any, statement: Any) -> None:
         if translation := state.translation():
             self._sites[statement] = translation.line()
-        return
-        yield
 
     def _marking(self, interpret: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(interpret)
@@ -96,12 +94,10 @@ def watcher_of(translation: Translation) -> Watcher:
     return watcher
 
 
-def _note_rewrite(function: Any) -> Watch:
+def _note_rewrite(function: Any) -> None:
     """SOT has met a function that is marked `capture_control_flow`."""
     if translation := state.translation():
         translation.rewritten.append(function)
-    return
-    yield
 
 
 class _Untrained(Read):

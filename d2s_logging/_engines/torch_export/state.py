@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from d2s_logging._core.code import Site, name_of, site_of
 from d2s_logging._core.conversion import Conversion, current
-from d2s_logging._engines.kit.hooks import Attachment, Hook, Watch, observe
+from d2s_logging._engines.kit.hooks import Attachment, Hook, observe
 from d2s_logging._engines.kit.passes import Passes
 from d2s_logging._engines.kit.places import caller, frames, is_user_file, report_source
 from d2s_logging._engines.kit.sampling import Sampler
@@ -59,7 +59,7 @@ class Export(Conversion):
             observe(f"{_SHAPES}:ShapeEnv._check_frozen", self._guard, is_mine, "sizes' lines"),
         ]
 
-    def _node(self, *args: object, **kwargs: object) -> Watch:
+    def _node(self, *args: object, **kwargs: object) -> None:
         python = _running()
         stack = traced_stack(python)
         for (above, line), (code, _) in zip(stack, stack[1:], strict=False):  # noqa: RUF007
@@ -71,15 +71,11 @@ class Export(Conversion):
         if self.sampler:
             for frame in reversed(python):
                 self.sampler.reached(frame)
-        return
-        yield
 
-    def _guard(self, shapes: Any, expression: Any, value: Any) -> Watch:
+    def _guard(self, shapes: Any, expression: Any, value: Any) -> None:
         self.sizes.add(
             shapes, expression, value, [site_of(*step) for step in traced_stack(_running())]
         )
-        return
-        yield
 
 
 def running() -> Export | None:
