@@ -6,9 +6,9 @@ import re
 from types import CodeType
 from typing import Final
 
-from d2s_logging._core.code import Site, parse_quietly, site_of
+from d2s_logging._core.code import Site, site_of
 from d2s_logging._core.context import safe_str
-from d2s_logging._engines.kit.places import is_user_file, source_of
+from d2s_logging._engines.kit.places import is_user_file, tree_of
 from d2s_logging._model.fields import Fields
 from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
@@ -39,12 +39,10 @@ def described(error: BaseException) -> str:
 
 def _offending_line(error: BaseException, code: CodeType) -> Site | None:
     """The engine names what it refuses, but not where."""
-    try:
-        tree = parse_quietly(source_of(code) or "")
-    except SyntaxError:
-        return None
     message = safe_str(error)
-    for node in sorted(ast.walk(tree), key=lambda node: type(node).__name__ not in message):
+    for node in sorted(
+        ast.walk(tree_of(code)), key=lambda node: type(node).__name__ not in message
+    ):
         if isinstance(node, ast.For | ast.While):
             found = bool(node.orelse) and "/else" in message
         elif isinstance(node, ast.Attribute):
@@ -52,5 +50,5 @@ def _offending_line(error: BaseException, code: CodeType) -> Site | None:
         else:
             found = isinstance(node, _UNSUPPORTED)
         if found:
-            return site_of(code, code.co_firstlineno + getattr(node, "lineno", 1) - 1)
+            return site_of(code, getattr(node, "lineno", None))
     return None

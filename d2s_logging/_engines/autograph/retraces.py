@@ -6,12 +6,12 @@ from collections import Counter
 from types import CodeType
 from typing import Any, Final
 
-from d2s_logging._core.code import Site, parse_quietly
+from d2s_logging._core.code import Site
 from d2s_logging._core.reporter import follows_from
 from d2s_logging._engines.autograph import keras_steps, signatures
 from d2s_logging._engines.autograph.state import Trace
 from d2s_logging._engines.kit.changes import Change, nearest
-from d2s_logging._engines.kit.places import is_user_file, source_of
+from d2s_logging._engines.kit.places import is_user_file, tree_of
 from d2s_logging._model.fields import Aspect, Fields
 from d2s_logging._model.hints import hint
 
@@ -100,10 +100,7 @@ def _hint(trace: Trace, changes: list[Change], signature: Any, options: Any) -> 
 
 def _works_as_a_tensor(code: CodeType, name: str) -> bool:
     """Whether a number is only computed with, or counted to: not an index, a size or an axis."""
-    try:
-        nodes = list(ast.walk(parse_quietly(source_of(code) or "")))
-    except SyntaxError:
-        return False
+    nodes = list(ast.walk(tree_of(code)))
     above = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
     uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
 

@@ -1,5 +1,6 @@
 """Finds the user's own lines among an engine's frames."""
 
+import ast
 import functools
 import inspect
 import linecache
@@ -11,11 +12,12 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Final
 
-from d2s_logging._core.code import Site, code_of, name_of, site_of
+from d2s_logging._core.code import Site, code_of, name_of, parse_quietly, site_of
 from d2s_logging._core.paths import is_handwritten
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
 from d2s_logging._model.events import Event
+from d2s_logging._trap import suppress
 
 # The engines, this package, and what they run on. Any other library may hold the user's model.
 _NOT_THE_USERS: Final = (
@@ -101,6 +103,13 @@ def source_of(function: object) -> str | None:
         return textwrap.dedent(text)
     except (OSError, SyntaxError, tokenize.TokenError):  # it has no file, or that has changed
         return None
+
+
+def tree_of(code: CodeType) -> ast.Module:
+    """A function's syntax, numbered by its file's lines. Empty if its source can't be read."""
+    with suppress(SyntaxError):  # a lambda's lines needn't be a whole statement
+        return ast.increment_lineno(parse_quietly(source_of(code) or ""), code.co_firstlineno - 1)
+    return ast.Module([], [])
 
 
 def report_source(into: Reporter, code: CodeType) -> None:

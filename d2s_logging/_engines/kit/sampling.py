@@ -12,9 +12,8 @@ from collections.abc import Iterator, Mapping
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, Final, cast
 
-from d2s_logging._core.code import parse_quietly
 from d2s_logging._engines.kit.frozen import Watcher, state
-from d2s_logging._engines.kit.places import is_user_file, source_of
+from d2s_logging._engines.kit.places import is_user_file, tree_of
 
 _DEEPEST: Final = 4  # helpers below a function that is on the stack
 # Binding one of these runs none of the user's code.
@@ -81,12 +80,7 @@ class Sampler:
 
 @functools.lru_cache(512)
 def _body(code: CodeType, path: str) -> list[ast.stmt]:
-    try:
-        tree = parse_quietly(source_of(code) or "")
-    except SyntaxError:  # a lambda in the middle of an expression
-        return []
-    ast.increment_lineno(tree, code.co_firstlineno - 1)
-    found = (node for node in ast.iter_child_nodes(tree) if isinstance(node, ast.FunctionDef))
+    found = (node for node in tree_of(code).body if isinstance(node, ast.FunctionDef))
     return next((node.body for node in found if node.name == code.co_name), [])
 
 

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from types import CodeType
 
-from d2s_logging._core.code import Site, parse_quietly, site_of
+from d2s_logging._core.code import Site, site_of
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import Change, nearest, shown, strings_in
-from d2s_logging._engines.kit.places import source_of
+from d2s_logging._engines.kit.places import tree_of
 from d2s_logging._engines.paddle_sot import causes, lines, state
 from d2s_logging._engines.paddle_sot.guards import Difference, Guard
 from d2s_logging._engines.paddle_sot.paths import Paths, Subject
@@ -120,13 +120,12 @@ def _uses(subject: Subject, codes: tuple[CodeType, ...]) -> Iterator[_Use]:
         is_read = name in (*code.co_names, *code.co_varnames, *code.co_freevars)
         if not (is_read and lines.is_users(code.co_filename)) or lines.is_comprehension(code):
             continue
-        with suppress(SyntaxError):  # a lambda's lines needn't be a whole statement
-            found = [
-                (child.lineno, node)
-                for node in ast.walk(parse_quietly(source_of(code) or ""))
-                for child in ast.iter_child_nodes(node)
-                if isinstance(child, ast.Attribute | ast.Name) and type(child.ctx) is ast.Load
-                if getattr(child, "attr" if owner else "id", None) == name
-            ]
-            for line, node in sorted(found, key=lambda use: use[0]):
-                yield site_of(code, code.co_firstlineno + line - 1), node
+        found = [
+            (child.lineno, node)
+            for node in ast.walk(tree_of(code))
+            for child in ast.iter_child_nodes(node)
+            if isinstance(child, ast.Attribute | ast.Name) and type(child.ctx) is ast.Load
+            if getattr(child, "attr" if owner else "id", None) == name
+        ]
+        for line, node in sorted(found, key=lambda use: use[0]):
+            yield site_of(code, line), node

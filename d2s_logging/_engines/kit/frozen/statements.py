@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
-from d2s_logging._core.code import parse_quietly
-from d2s_logging._engines.kit.places import source_of
+from d2s_logging._engines.kit.places import tree_of
 
 
 class Item(NamedTuple):
@@ -40,13 +39,8 @@ class Statement:
 
 def statements(code: CodeType) -> dict[int, Statement]:
     """A function's statements, by each line that they cover. Empty if it has no source."""
-    try:
-        tree = parse_quietly(source_of(code) or "")
-    except SyntaxError:  # a lambda in the middle of an expression
-        return {}
-    ast.increment_lineno(tree, code.co_firstlineno - 1)
     found: dict[int, Statement] = {}
-    _describe(tree, found, is_lazy=False)
+    _describe(tree_of(code), found, is_lazy=False)
     return found
 
 
