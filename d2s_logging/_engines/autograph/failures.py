@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from typing import Final
 
 from d2s_logging._core.code import Site
@@ -12,7 +11,7 @@ from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.autograph.lines import ENGINE, Lines, is_converted_call
 from d2s_logging._engines.autograph.refusals import described
 from d2s_logging._engines.autograph.rules import RULES, context
-from d2s_logging._engines.kit.held import strings_held
+from d2s_logging._engines.kit.errors import chain, strings_held
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import frames, line_text
 from d2s_logging._engines.kit.rules import diagnose
@@ -64,20 +63,10 @@ class Failures:
         """Called for each converted function that an error leaves. A trace reports its own."""
         yield
         enclosing = itertools.islice(filter(is_converted_call, frames()), 1, None)
-        inner = next(enclosing, None)
-        while inner and "converted_f" not in inner.f_locals:  # it only forwards the call
-            inner = next(enclosing, None)
-        if not (current(ENGINE) or inner or isinstance(error, StopIteration)):
+        # A frame with no `converted_f` only forwards the call.
+        is_inner = any("converted_f" in frame.f_locals for frame in enclosing)
+        if not (current(ENGINE) or is_inner or isinstance(error, StopIteration)):
             self.while_tracing(Reporter(ENGINE), original(error))
-
-
-def history(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, then each one that was being handled when it was raised."""
-    for _ in range(100):
-        if error is None:
-            return
-        yield error
-        error = error.__context__
 
 
 def original(error: BaseException) -> BaseException:
@@ -85,7 +74,7 @@ def original(error: BaseException) -> BaseException:
     copied = vars(error).get("ag_error_metadata")
     same = (
         earlier
-        for earlier in history(error)
+        for earlier in chain(error, "__context__")
         if (known := vars(earlier).get("ag_error_metadata"))
         and copied
         and known.cause_message == copied.cause_message

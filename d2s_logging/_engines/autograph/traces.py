@@ -17,6 +17,7 @@ from d2s_logging._engines.autograph.lines import Lines
 from d2s_logging._engines.autograph.retraces import Retraces
 from d2s_logging._engines.autograph.state import Trace, running_save, running_trace
 from d2s_logging._engines.kit import hooks as kit_hooks
+from d2s_logging._engines.kit.errors import chain
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import frames, is_user_file, report_source, running_stack
 from d2s_logging._model.events import Event
@@ -132,4 +133,4 @@ def name(function: Any) -> str:
 def reported(trace: Trace, error: BaseException) -> BaseException | None:
     """The error behind this one that a trace below has reported. It forgets them all."""
     told, trace.errors = trace.errors, []
-    return next((known for e in failures.history(error) for known in told if known is e), None)
+    return next((known for e in chain(error, "__context__") for known in told if known is e), None)

@@ -5,8 +5,7 @@ import traceback
 from typing import Final
 
 from d2s_logging._core.context import safe_str
-from d2s_logging._engines.kit import rules
-from d2s_logging._engines.kit.rules import Diagnosis, Rule
+from d2s_logging._engines.kit.rules import Rule
 from d2s_logging._model.reasons import Reason
 
 UNINITIALISED: Final = r"Cannot find (\S+\.[wb]_\d+) in scope"
@@ -53,11 +52,6 @@ def words(error: BaseException) -> str:
     """An error's message, without the stack that Paddle puts in front."""
     text = safe_str(error).strip()
     return match[1] if (match := _UNDER_STACK.match(text)) else text
-
-
-def diagnose(text: str, line: str = "", otherwise: Reason = Reason.OTHER) -> Diagnosis:
-    """The reason and the hint for an error's `words`, raised at the user's `line`."""
-    return rules.diagnose(RULES, text, line, otherwise)
 
 
 def is_reported(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ from d2s_logging._core.reporter import Reporter
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Hook, Watch, after, observe
 from d2s_logging._engines.kit.places import definition, line_text, user_stack
+from d2s_logging._engines.kit.rules import diagnose
 from d2s_logging._engines.paddle_common import errors, lines, marks
 from d2s_logging._engines.paddle_common.compiled import AST, SOT, Called, called
 from d2s_logging._engines.paddle_common.wrappers import on_error
@@ -100,7 +101,7 @@ def report(
 ) -> None:
     """Report an error at the line that made its operator if there is a `stack`, or at the call."""
     text, site = errors.words(error), stack[-1] if stack else call
-    reason, hint = errors.diagnose(text, line_text(site))
+    reason, hint = diagnose(errors.RULES, text, line_text(site))
     placed = Placement.OPERATOR if stack else Placement.CALL
     known = {Key.EXCEPTION_MESSAGE: text, Key.STAGE: stage, Key.PLACED_AT: placed}
     reporter.failed(error, site, reason, known | hint | (fields or {}), stack)
@@ -129,7 +130,7 @@ def _refused(error: BaseException, static: Any, *args: Any) -> None:
     """The default mode has no one program, so it raises for what only AST mode can give."""
     function = static.dygraph_function
     reporter = Reporter(SOT, definition(code_of(function) or function, lines.locate))
-    reason, hint = errors.diagnose(errors.words(error))
+    reason, hint = diagnose(errors.RULES, errors.words(error))
     reporter.failed(error, reporter.site.called_from(lines.caller()), reason, hint)
 
 

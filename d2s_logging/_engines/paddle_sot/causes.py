@@ -11,6 +11,7 @@ from typing import Any, Final
 from d2s_logging._core.code import Site, name_of, site_of
 from d2s_logging._core.context import safe_str
 from d2s_logging._engines.kit.places import line_text, user_stack
+from d2s_logging._engines.kit.rules import diagnose
 from d2s_logging._engines.paddle_common import errors
 from d2s_logging._engines.paddle_common.lines import locate
 from d2s_logging._engines.paddle_sot import kinds, lines
@@ -43,7 +44,7 @@ def of_break(translation: Translation, error: BaseException | None) -> Cause:
     if classes.startswith("InferMetaBreak") and root.__context__ is not None:
         # A callable that SOT keeps whole raised a TypeError when it was given symbolic tensors.
         site, words = [site, *_traced_lines(root.__context__)][-1], errors.words(root.__context__)
-        reason = errors.diagnose(words, otherwise=Reason.UNSUPPORTED_CALL).reason
+        reason = diagnose(errors.RULES, words, otherwise=Reason.UNSUPPORTED_CALL).reason
         return Cause(site, reason, words, {})
     if "`locals`" in words and executors:  # refused before any line is simulated
         use = next(each for each in executors[-1]._instructions if each.argval == "locals")
@@ -107,7 +108,7 @@ def report_failure(translation: Translation, error: BaseException) -> None:
     start = translation.start if translation.followed else lines.caller()
     stack = [*translation.stack, *_traced_lines(error)] or [start]
     words = errors.words(error)
-    reason, hint = errors.diagnose(words, line_text(stack[-1]))
+    reason, hint = diagnose(errors.RULES, words, line_text(stack[-1]))
     translation.failed(error, stack[-1], reason, hint | {Key.EXCEPTION_MESSAGE: words}, stack)
 
 

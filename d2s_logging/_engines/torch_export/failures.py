@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 from d2s_logging._core.code import Site
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.reporter import Reporter
-from d2s_logging._engines.kit.held import strings_held
+from d2s_logging._engines.kit.errors import chain, strings_held
 from d2s_logging._engines.kit.places import as_written, user_stack
 from d2s_logging._engines.kit.rules import Rule, diagnose
 from d2s_logging._engines.kit.stacks import sites_of
@@ -75,17 +75,13 @@ _CHECKS: Final = re.compile(r"^  \d\. (torch\._check.+)", re.MULTILINE)
 
 
 class Failure(NamedTuple):
-    """An error, with all that is needed to report it now or after other attempts."""
+    """The arguments of `Reporter.failed`, kept until it is known how other attempts end."""
 
     error: BaseException
     site: Site
     reason: Reason
     fields: Fields
     stack: list[Site]
-
-    def report(self, into: Reporter) -> None:
-        """As the error that the exporter raised."""
-        into.failed(self.error, self.site, self.reason, self.fields, self.stack)
 
 
 def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure:
@@ -110,60 +106,47 @@ def while_tracing(export: Export, error: BaseException, strict: bool) -> Failure
         summary = "A size that was declared dynamic is 0 or 1 in the example, so torch fixed it"
     elif re.search(_TRUTH, summary):
         summary = f"A condition needs a tensor's value, which an export doesn't have: {summary}"
-    hint = hint or _dataclass_hint(error, message) or _suggestion(message) or cause.advice
+    hint = hint or _dataclass_hint(message) or _suggestion(message) or cause.advice
     return Failure(error, site, reason, hint | {Key.REASON_TEXT: summary}, stack)
 
 
-def after_tracing(into: Reporter, error: BaseException, stage: str, call: Site) -> Failure:
-    """Explain an error in lowering or saving a program, at the operator that was being handled."""
-    *_, root = chain = list(_causes(error))
-    stack = next(filter(None, map(made_at, _nodes(chain))), [])
-    return _placed(into, root, stage, stack, call)
+def after_tracing(into: Reporter, error: BaseException, stage: str, call: Site) -> None:
+    """Report an error in lowering or saving a program, at the operator that was being handled."""
+    *_, root = causes = list(chain(error, "__cause__"))
+    stack = next(filter(None, map(made_at, _nodes(causes))), [])
+    _report(into, root, stage, stack, call)
 
 
-def while_running(into: Reporter, error: BaseException, module: Any, call: Site) -> Failure:
-    """Explain an error that a program's module is raising. Each line of its code is one node."""
+def while_running(into: Reporter, error: BaseException, module: Any, call: Site) -> None:
+    """Report an error that a program's module is raising. Each line of its code is one node."""
     steps = traceback.walk_tb(error.__traceback__)
     lines = (linecache.getline(frame.f_code.co_filename, line) for frame, line in steps)
     names = [line.split()[0] for line in lines if " = torch.ops." in line]
     stack = next((made_at(node) for node in module.graph.nodes if node.name in names), [])
-    return _placed(into, error, Stage.FORWARD, stack, call)
+    _report(into, error, Stage.FORWARD, stack, call)
 
 
-def _placed(
+def _report(
     into: Reporter, error: BaseException, stage: str, stack: list[Site], call: Site
-) -> Failure:
+) -> None:
     summary = safe_str(error).strip().partition("\n")[0]
     reason, hint = diagnose(_RULES, summary)
     fields = {Key.REASON_TEXT: f"{type(error).__name__}: {summary}", Key.STAGE: stage}
     fields |= hint if reason is _SIZE else {}  # the others mend a trace
     fields[Key.PLACED_AT] = Placement.OPERATOR if stack else Placement.CALL
     site = stack[-1] if stack else into.site.called_from(call)
-    return Failure(error, site, reason, fields, stack)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(100):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__
-
-
-def _frames_values(errors: list[BaseException]) -> Iterator[tuple[str, Any]]:
-    """The local variables of torch's frames that these errors passed, innermost first."""
-    for error in reversed(errors):
-        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-            if str(frame.f_globals.get("__name__")).startswith("torch."):
-                yield from list(frame.f_locals.items())
+    into.failed(error, site, reason, fields, stack)
 
 
 def _nodes(errors: list[BaseException]) -> Iterator[Any]:
+    """Those that torch was handling in the frames that these errors passed, innermost first."""
     from torch.fx import Node
 
-    return (
-        value for name, value in _frames_values(errors) if name == "node" and type(value) is Node
-    )
+    for error in reversed(errors):
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            is_torchs = str(frame.f_globals.get("__name__")).startswith("torch.")
+            if is_torchs and type(node := frame.f_locals.get("node")) is Node:
+                yield node
 
 
 def _statement(site: Site) -> str:
@@ -171,7 +154,7 @@ def _statement(site: Site) -> str:
     return "\n".join(line.partition("  #")[0].strip() for line in lines)
 
 
-def _dataclass_hint(error: BaseException, message: str) -> Fields:
+def _dataclass_hint(message: str) -> Fields:
     """torch names a type that it can't look inside. Only for a dataclass is the fix one call."""
     found = re.search(_UNKNOWN_TYPE, message)
     name = found and next(filter(None, found.groups()))

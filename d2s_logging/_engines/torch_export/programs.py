@@ -12,8 +12,8 @@ from d2s_logging._core.conversion import current
 from d2s_logging._core.reporter import Reporter
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.kit.changes import strings_in
+from d2s_logging._engines.kit.errors import attribute_strings
 from d2s_logging._engines.kit.frozen import Watcher
-from d2s_logging._engines.kit.held import attribute_strings
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, after, observe, replace
 from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
 from d2s_logging._engines.kit.sampling import Sampler
@@ -114,12 +114,12 @@ class Programs:
         export.failures, export.program = [], None
         export.sizes.clear()
         if attempts and program is None:
-            attempts[0].report(export)
+            export.failed(*attempts[0])
             return
         for attempt in attempts[:1]:
             _report_retry(export, attempt)
         if error is not None:
-            failures.after_tracing(export, error, Stage.SAVE, export.call).report(export)
+            failures.after_tracing(export, error, Stage.SAVE, export.call)
             return
         if program is not None and wanted(Event.GRAPH):
             export.report(Event.GRAPH, fields={Key.OP_COUNT: len(specs.operators(program))})
@@ -138,7 +138,7 @@ class Programs:
                 self._report_graph(export, lowered, _DECOMPOSED)
         elif not export:
             into = Reporter(ENGINE, known.site)
-            failures.after_tracing(into, error, Stage.COMPILE, caller()).report(into)
+            failures.after_tracing(into, error, Stage.COMPILE, caller())
 
     def _packaged(self, file: object, *, exported_programs: Any = None, **kwargs: object) -> Watch:
         programs = exported_programs if type(exported_programs) is dict else {"": exported_programs}
@@ -155,7 +155,7 @@ class Programs:
         if error is None:
             self._report_exported(into, ep, caller(), _path(f))
         else:
-            failures.after_tracing(into, error, Stage.SAVE, caller()).report(into)
+            failures.after_tracing(into, error, Stage.SAVE, caller())
 
     def _made_module(self, module: Any, program: Any, *args: object, **kwargs: object) -> None:
         self._known[module] = self._describe(program)
@@ -169,7 +169,7 @@ class Programs:
                 if not current() and (known := self._known.get(given["obj"])):
                     into = Reporter(ENGINE, known.site)
                     into.hide(strings_in([given["args"], given["kwargs"]], 6))
-                    failures.while_running(into, given["e"], given["obj"], caller()).report(into)
+                    failures.while_running(into, given["e"], given["obj"], caller())
             return traceback.walk_tb(passed)
 
         copy = ModuleType(traceback.__name__)

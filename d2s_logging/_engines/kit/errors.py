@@ -1,4 +1,4 @@
-"""The run-time strings that the user's code holds, which an engine's error may quote."""
+"""An engine's error: the errors behind it, and the user's run-time strings that it may quote."""
 
 import inspect
 import traceback
@@ -6,6 +6,15 @@ from collections.abc import Iterator
 
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.places import Locator
+
+
+def chain(error: BaseException | None, link: str) -> Iterator[BaseException]:
+    """An error, then each earlier one that `link`, `__cause__` or `__context__`, leads to."""
+    for _ in range(100):
+        if error is None:
+            return
+        yield error
+        error = getattr(error, link)
 
 
 def strings_held(error: BaseException, locate: Locator) -> Iterator[str]:
