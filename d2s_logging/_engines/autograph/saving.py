@@ -14,11 +14,10 @@ from d2s_logging._engines.autograph.graphs import Graph, Graphs, with_callees
 from d2s_logging._engines.autograph.lines import Lines
 from d2s_logging._engines.autograph.state import Save, running_save
 from d2s_logging._engines.autograph.traces import WithoutUs, reported
+from d2s_logging._engines.kit.frozen.snapshot import report_training_mode
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key, Stage
-from d2s_logging._model.hints import hint
-from d2s_logging._model.reasons import Reason
 
 _PACKAGE: Final = "tensorflow.python.saved_model"
 _SERVED: Final = "serving_default"
@@ -82,14 +81,7 @@ class Saves:
             return {Key.EXPORT_MODE: "eval"} if is_off else {}
         if save.is_served and not any("gradient" in name for name in names):
             made = known.made_at(next(iter(found.values())))
-            save.report(
-                Event.FROZEN,
-                save.site.called_from(call),
-                Reason.STATE_STALE,
-                f"Exported in training mode: {'; '.join(found)}",
-                hint("tf-training-mode"),
-                cause=made[-1] if made else None,
-            )
+            report_training_mode(save, call, "; ".join(found), "tf-training-mode", made)
         return {Key.EXPORT_MODE: "train"}
 
 

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from d2s_logging._core.code import Site, code_of
 from d2s_logging._core.reporter import Reporter
+from d2s_logging._engines.kit.frozen.snapshot import report_training_mode
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import definition, frames
 from d2s_logging._engines.paddle_common import errors, lines, marks, runs
@@ -20,11 +21,8 @@ from d2s_logging._model.fields import Fields, Key, Stage
 from d2s_logging._model.reasons import Reason
 
 _RANDOM: Final = {"pd_op.uniform", "pd_op.bernoulli", "pd_op.gaussian"}
-_STILL_RANDOM: Final = "Exported in training mode: a dropout stays random in the saved graph"
-_SWITCHED: Final = (
-    "Exported in training mode: Paddle switches {} to inference, "
-    "but keeps any branch on self.training"
-)
+_STILL_RANDOM: Final = "a dropout stays random in the saved graph"
+_SWITCHED: Final = "Paddle switches {} to inference, but keeps any branch on self.training"
 _UNOWNED: Final = "this line uses a parameter that the saved layer doesn't own"
 
 
@@ -67,9 +65,8 @@ def _write(path_prefix: Any, feed_vars: Any, fetch_vars: Any, *args: Any, **opti
         fields[Key.EXPORT_MODE] = "train" if attributes(layer).get("training") else "eval"
     reporter.report(Event.EXPORTED, call, fields=fields)
     _report_fixed(reporter, call, frame.f_locals.get("input_spec"), traced, names)
-    if fields.get(Key.EXPORT_MODE) == "train" and isinstance(
-        traced.main_program, paddle.pir.Program
-    ):
+    is_training = fields.get(Key.EXPORT_MODE) == "train"
+    if is_training and isinstance(traced.main_program, paddle.pir.Program):
         _report_training(reporter, call, traced)
 
 
@@ -122,10 +119,8 @@ def _report_training(reporter: Reporter, call: Site, traced: Any) -> None:
         if kind and not found and operator.attrs().get("is_test") is False:
             found = _SWITCHED.format(kind.replace("_", " ")), operator
     if found:
-        made = marks.made_by(found[1])
-        cause = lines.completed(made[-1], code_of(traced.function)) if made else None
-        hint = hints.hint("paddle-save-in-training")
-        reporter.report(Event.FROZEN, call, Reason.STATE_STALE, found[0], hint, cause=cause)
+        made = [lines.completed(site, code_of(traced.function)) for site in marks.made_by(found[1])]
+        report_training_mode(reporter, call, found[0], "paddle-save-in-training", made)
 
 
 def _is_in_dropout(operator: Any) -> bool:

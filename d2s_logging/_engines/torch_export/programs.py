@@ -17,9 +17,8 @@ from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, after, observe, replace
 from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
 from d2s_logging._engines.kit.sampling import Sampler
-from d2s_logging._engines.torch_export import failures, specs
+from d2s_logging._engines.torch_export import failures, specs, training
 from d2s_logging._engines.torch_export.state import ENGINE, Export, running
-from d2s_logging._engines.torch_export.training import report_training_mode
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key, Language, Stage
 from d2s_logging._model.reasons import Reason
@@ -94,7 +93,7 @@ class Programs:
                 self._report_graph(export, program, _EXPORTED)
                 watcher.finish().exported()
                 if known.mode == "train":
-                    report_training_mode(export, program)
+                    training.check_operators(export, program)
             if export is not outer:
                 self._conclude(export, error)
 

@@ -2,39 +2,29 @@
 
 from typing import Any, Final
 
+from d2s_logging._engines.kit.frozen.snapshot import report_training_mode
 from d2s_logging._engines.torch_export.specs import operators
 from d2s_logging._engines.torch_export.state import Export, made_at
-from d2s_logging._model.events import Event
-from d2s_logging._model.hints import hint
-from d2s_logging._model.reasons import Reason
 
 _DROPOUT: Final = "dropout stays on, so each call gives another result"
 _NORM: Final = "batch norm uses each batch's own statistics, and goes on updating its averages"
 
 
-def report_training_mode(export: Export, program: Any) -> None:
+def check_operators(export: Export, program: Any) -> None:
     """Report the first such operator: one call of `eval()` mends them all."""
     found = [(node, effect) for node in operators(program) if (effect := _effect(node))]
     if found:
         effects = "; ".join(dict.fromkeys(effect for _, effect in found))
-        stack = made_at(found[0][0])
-        export.report(
-            Event.FROZEN,
-            export.site.called_from(export.call),
-            Reason.STATE_STALE,
-            f"Exported in training mode: {effects}",
-            hint("torch-export-training-mode"),
-            cause=stack[-1] if stack else None,
-        )
+        made = made_at(found[0][0])
+        report_training_mode(export, export.call, effects, "torch-export-training-mode", made)
 
 
 def _effect(node: Any) -> str | None:
     schema = getattr(node.target, "_schema", None)
     if schema is None:
         return None
-    given = dict(zip((a.name for a in schema.arguments), node.args, strict=False)) | dict(
-        node.kwargs
-    )
+    names = (argument.name for argument in schema.arguments)
+    given = dict(zip(names, node.args, strict=False), **node.kwargs)
     training = given.get("train", given.get("training"))
     if "batch_norm" in schema.name:
         return _NORM if training is True and given.get("running_mean") is not None else None

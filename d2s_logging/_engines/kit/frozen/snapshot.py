@@ -107,3 +107,12 @@ class Snapshot:
         fields |= follows_from(root) if root != read.site else {}
         text = "The graph keeps what it read while it was traced, and this call reused the graph"
         reporter.report(Event.FROZEN, None, Reason.STATE_STALE, text, fields)
+
+
+def report_training_mode(
+    into: Reporter, call: Site, effects: str, hint_id: str, made: list[Site]
+) -> None:
+    """An export keeps training mode for good. `made` is the stack of an operator that shows it."""
+    text, cause = f"Exported in training mode: {effects}", made[-1] if made else None
+    site = into.site.called_from(call)
+    into.report(Event.FROZEN, site, Reason.STATE_STALE, text, hint(hint_id), cause=cause)
