@@ -11,7 +11,7 @@ from d2s_logging._core.reporter import follows_from
 from d2s_logging._engines.autograph import keras_steps, signatures
 from d2s_logging._engines.autograph.state import Trace
 from d2s_logging._engines.kit.changes import Change, nearest
-from d2s_logging._engines.kit.places import is_user_file, tree_of
+from d2s_logging._engines.kit.places import is_user_file, parameters_of, tree_of
 from d2s_logging._model.fields import Aspect, Fields
 from d2s_logging._model.hints import hint
 
@@ -31,7 +31,7 @@ class Retraces:
         if not earlier:
             self._explain_first(trace, call)
             return
-        declared = signatures.declared(trace.code)
+        declared = parameters_of(trace.code)
         changes = nearest(
             signatures.differences(old.function_type, signature, declared) for old in earlier[::-1]
         )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from types import CodeType
 from typing import Any
 
 from tensorflow.core.function.trace_type import default_types
@@ -10,11 +9,6 @@ from tensorflow.core.function.trace_type import default_types
 from d2s_logging._engines.autograph.graphs import type_text
 from d2s_logging._engines.kit.changes import Change, shown, strings_in
 from d2s_logging._model.fields import Aspect
-
-
-def declared(code: CodeType | None) -> tuple[str, ...]:
-    """A function's named parameters. TensorFlow lists the keys of its `**kwargs` among them."""
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
 
 
 def differences(before: Any, after: Any, named: Collection[str]) -> list[Change]:
@@ -93,7 +87,7 @@ def _arguments(signature: Any) -> dict[str, Any]:
 
 
 def _labels(signature: Any, named: Collection[str]) -> dict[str, str]:
-    """A parameter that only a keyword can give, and that isn't declared, is a run-time key."""
+    """TensorFlow lists the keys of `**kwargs` among the parameters, and those are run-time keys."""
     return {
         name: "kwargs[…]" if given.kind is given.KEYWORD_ONLY and name not in named else name
         for name, given in signature.parameters.items()

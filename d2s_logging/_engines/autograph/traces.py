@@ -19,7 +19,13 @@ from d2s_logging._engines.autograph.state import Trace, running_save, running_tr
 from d2s_logging._engines.kit import hooks as kit_hooks
 from d2s_logging._engines.kit.errors import chain
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
-from d2s_logging._engines.kit.places import frames, is_user_file, report_source, running_stack
+from d2s_logging._engines.kit.places import (
+    frames,
+    is_user_file,
+    parameters_of,
+    report_source,
+    running_stack,
+)
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Key
 
@@ -54,7 +60,7 @@ class Traces:
         above, trace = running_trace(), self._trace_of(function)
         outside = running_stack(self._lines.locate)
         with trace, WithoutUs():
-            trace.hide(signatures.strings(signature, signatures.declared(trace.code)))
+            trace.hide(signatures.strings(signature, parameters_of(trace.code)))
             if not options.autograph and trace.code and is_user_file(trace.code.co_filename):
                 report_source(trace, trace.code)
             if wanted(Event.FROZEN):
@@ -69,7 +75,7 @@ class Traces:
                 self._report_failure(trace, above, error, function)
                 return
             known = self._graphs.add(graph, Graph(trace.site, not trace.internal))
-            known.parameters = signatures.declared(trace.code)
+            known.parameters = parameters_of(trace.code)
             known.outside = frozenset((at.path, at.line) for at in outside)
             known.mapped = weakref.ref(graph) if graph.name.startswith("Dataset_") else None
             known.sizes = {} if signatures.is_xla(options) else None

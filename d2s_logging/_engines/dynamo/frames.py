@@ -18,7 +18,6 @@ from d2s_logging._core.runtime import runtime, wanted
 from d2s_logging._engines.dynamo import breaks, frozen, guards, recompiles
 from d2s_logging._engines.dynamo.failures import cause_of
 from d2s_logging._engines.dynamo.state import (
-    COMPREHENSIONS,
     ENGINE,
     Compile,
     Frame,
@@ -33,7 +32,12 @@ from d2s_logging._engines.dynamo.state import (
 from d2s_logging._engines.dynamo.variables import Scope, holds_names, plain
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
-from d2s_logging._engines.kit.places import is_user_file, report_source
+from d2s_logging._engines.kit.places import (
+    COMPREHENSIONS,
+    is_user_file,
+    parameters_of,
+    report_source,
+)
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.hints import hint
@@ -199,8 +203,7 @@ def _inlined(parent: Any, function: Any, *args: object, **kwargs: object) -> Wat
 
 def _name_parameters(frame: Frame, tracer: Any) -> None:
     """The function knows a wrapper's `args[0]` and `kwargs['mask']` by names of its own."""
-    code = tracer.f_code
-    for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+    for name in parameters_of(tracer.f_code):
         source = vars(tracer.symbolic_locals.get(name, tracer)).get("source")
         if source is not None and (path := plain(name_of_source(source))).endswith("]"):
             frame.parameters.setdefault(path, name)

@@ -17,12 +17,11 @@ from d2s_logging._core.conversion import Conversion, current
 from d2s_logging._core.reporter import follows_from
 from d2s_logging._engines.dynamo.targets import is_torchs_wrapper, passes_on, target_of
 from d2s_logging._engines.kit.passes import Passes
-from d2s_logging._engines.kit.places import caller, definition, frames, is_user_file
+from d2s_logging._engines.kit.places import COMPREHENSIONS, caller, definition, frames, is_user_file
 from d2s_logging._model.fields import Fields, Key, Language
 from d2s_logging._model.reasons import Reason
 
 ENGINE: Final = "torch.dynamo"
-COMPREHENSIONS: Final = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 _CALL: Final = "__d2s_call__"
 _RESUMED: Final = re.compile(r"^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")

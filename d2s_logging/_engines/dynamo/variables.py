@@ -16,7 +16,7 @@ from d2s_logging._engines.dynamo.targets import passes_on
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.frozen.state import UNKNOWN, Cell, follow
 from d2s_logging._engines.kit.frozen.statements import Item
-from d2s_logging._engines.kit.places import frames
+from d2s_logging._engines.kit.places import frames, parameters_of
 
 STRING: Final = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 TABLES: Final = ("_modules", "_parameters", "_buffers", "__dict__")  # whose keys are names
@@ -66,8 +66,7 @@ class Names(NamedTuple):
     @classmethod
     def of(cls, frame: Frame) -> "Names":
         """For the frame that is being compiled."""
-        written = frame.written or frame.original
-        declared = written.co_varnames[: written.co_argcount + written.co_kwonlyargcount]
+        declared = parameters_of(frame.written or frame.original)
         keywords = frozenset([*declared, *_written_keywords()])
         start = frame.code.co_firstlineno
         return cls(frame.original, start, frame.wrapped, frame.parameters, keywords)

@@ -25,6 +25,8 @@ _NOT_THE_USERS: Final = (
     *("numpy", "wrapt", "decorator", "typing_extensions", "sympy", "d2s_logging"),
 )
 
+COMPREHENSIONS: Final = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
 Locator = Callable[[FrameType, int], Site | None]
 """Gives the user's line that a frame is at, if it is at one. It can undo an engine's rewrite."""
 
@@ -74,6 +76,11 @@ def definition(function: object, locate: Locator = as_written) -> Site:
     if code and is_user_file(code.co_filename):
         return site_of(code)
     return Site(name_of(function)).called_from(caller(locate))
+
+
+def parameters_of(code: CodeType | None) -> tuple[str, ...]:
+    """Those that a function declares by name, and so without `*args` and `**kwargs`."""
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
 
 
 def user_stack(error: BaseException, locate: Locator = as_written) -> list[Site]:

@@ -15,7 +15,7 @@ from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.errors import attribute_strings
 from d2s_logging._engines.kit.frozen import Watcher
 from d2s_logging._engines.kit.hooks import Hook, Trap, Watch, after, observe, replace
-from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
+from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file, parameters_of
 from d2s_logging._engines.kit.sampling import Sampler
 from d2s_logging._engines.torch_export import failures, specs, training
 from d2s_logging._engines.torch_export.state import ENGINE, Export, running
@@ -206,8 +206,7 @@ class Programs:
         name = f"{name_of(model)}.forward"
         written = code and is_user_file(code.co_filename)
         site = site_of(code) if code and written else Site(name).called_from(caller())
-        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
-        return _Known(site, parameters, "train" if model.training else "eval")
+        return _Known(site, parameters_of(code), "train" if model.training else "eval")
 
 
 def _captured(*args: object, **kwargs: object) -> Watch:

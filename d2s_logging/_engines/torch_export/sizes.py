@@ -58,8 +58,10 @@ def _quoted(shapes: Any, guards: list[_Guard], message: str) -> _Guard | None:
     """The guard that the message spells out, as it does one that no range can express."""
     from torch.fx.experimental.symbolic_shapes import ShapeGuardPythonPrinter
 
+    from d2s_logging._engines.dynamo.state import name_of_source
+
     quoted, sources = _GENERATED.findall(message), shapes.var_to_sources
-    printer = ShapeGuardPythonPrinter(sources, _name, sources)
+    printer = ShapeGuardPythonPrinter(sources, name_of_source, sources)
     for guard in guards:
         is_printable = guard.condition.free_symbols <= set(sources)
         if quoted and is_printable and printer.doprint(guard.condition) in quoted:
@@ -76,7 +78,3 @@ def _narrowing(shapes: Any, guards: list[_Guard], sizes: set[Any]) -> _Guard | N
         after = guard.known
     about = [guard for guard in guards if guard.condition.free_symbols & sizes]
     return about[0] if len({tuple(guard.stack) for guard in about}) == 1 else None
-
-
-def _name(source: Any) -> Any:
-    return source.name() if callable(source.name) else source.name

@@ -8,7 +8,13 @@ from d2s_logging._core.code import Site, name_of, site_of
 from d2s_logging._core.conversion import Conversion, current
 from d2s_logging._engines.kit.hooks import Attachment, Hook, observe
 from d2s_logging._engines.kit.passes import Passes
-from d2s_logging._engines.kit.places import caller, frames, is_user_file, report_source
+from d2s_logging._engines.kit.places import (
+    COMPREHENSIONS,
+    caller,
+    frames,
+    is_user_file,
+    report_source,
+)
 from d2s_logging._engines.kit.sampling import Sampler
 from d2s_logging._engines.kit.stacks import sites_in
 from d2s_logging._engines.torch_export.sizes import SizeGuards
@@ -16,7 +22,6 @@ from d2s_logging._model.fields import Language
 
 ENGINE: Final = "torch.export"
 
-_COMPREHENSIONS: Final = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _SHAPES: Final = "torch.fx.experimental.symbolic_shapes"
 
 
@@ -96,7 +101,7 @@ def traced_stack(python: list[FrameType]) -> list[tuple[CodeType, int]]:
     return [
         (code, line)
         for code, line in reversed(steps)
-        if is_user_file(code.co_filename) and code.co_name not in _COMPREHENSIONS
+        if is_user_file(code.co_filename) and code.co_name not in COMPREHENSIONS
     ]
 
 
