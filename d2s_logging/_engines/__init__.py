@@ -5,7 +5,7 @@ import importlib
 from typing import Final
 
 from d2s_logging._core.runtime import runtime
-from d2s_logging._engines.kit.hooks import Attachment
+from d2s_logging._engines.kit.hooks import Attachment, Trap
 
 ADAPTERS: Final = {
     "paddle": ("paddle.ast", f"{__name__}.paddle_ast"),
@@ -41,5 +41,5 @@ def _install(trigger: str, engine: str, adapter: str, module: object) -> None:
         if not runtime.active or trigger in runtime.adapters:
             return
         attachment = runtime.adapters[trigger] = Attachment(engine)
-    with attachment.trap(trigger, "anything that it does"):
+    with Trap(engine, trigger, "anything that it does"):
         attachment.install(importlib.import_module(adapter).hooks(trigger))

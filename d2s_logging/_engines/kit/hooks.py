@@ -84,10 +84,6 @@ class Attachment:
         self._engine, self._is_open = engine, True
         self._undo: list[tuple[Trap, Callable[[], None]]] = []
 
-    def trap(self, hook: str, unseen: str | None) -> Trap:
-        """The trap for one of this engine's hook points."""
-        return Trap(self._engine, hook, unseen)
-
     def install(self, hooks: Iterable[Hook]) -> None:
         """Install each hook. One that fails is reported, and the others go on."""
         import wrapt
@@ -109,7 +105,7 @@ class Attachment:
 
     def _install(self, hook: Hook, module: object = None) -> None:
         if self._is_open:
-            with (trap := self.trap(hook.name, hook.shows)):
+            with (trap := Trap(self._engine, hook.name, hook.shows)):
                 self._undo.append((trap, hook.install(trap)))
 
 

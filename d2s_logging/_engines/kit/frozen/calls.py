@@ -36,7 +36,8 @@ class Effect(NamedTuple):
 def effect_of(callee: Any) -> Effect | None:
     """What makes this callable differ from a pure function, if we know of anything."""
     kind = type(callee)
-    if kind not in (FunctionType, MethodType, BuiltinFunctionType) and not _is_cython(kind):
+    is_cython = kind.__name__ == "cython_function_or_method"
+    if kind not in (FunctionType, MethodType, BuiltinFunctionType) and not is_cython:
         return None
     name = getattr(callee, "__name__", "")
     owner: Any = getattr(callee, "__self__", None)
@@ -65,7 +66,3 @@ def effect_of(callee: Any) -> Effect | None:
     if any(home.startswith("numpy.random") for home in homes):
         return Effect("random", f"numpy.random.{name}", "numpy")
     return None
-
-
-def _is_cython(kind: type) -> bool:
-    return kind.__name__ == "cython_function_or_method"

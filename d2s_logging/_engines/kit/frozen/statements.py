@@ -2,12 +2,17 @@
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from d2s_logging._engines.kit.places import tree_of
+
+_SEEDING: Final = {
+    *("seed", "set_state", "setstate"),
+    *("default_rng", "RandomState", "Random", "Generator"),
+}
 
 
 class Item(NamedTuple):
@@ -104,15 +109,7 @@ def _note_call(call: ast.Call, into: Statement) -> None:
         into.grows += filter(None, [_chain(getattr(call.func, "value", call))])
     elif name == "next" and call.args:
         into.advances += filter(None, [_chain(call.args[0])])
-    elif name in (
-        "seed",
-        "default_rng",
-        "RandomState",
-        "Random",
-        "Generator",
-        "set_state",
-        "setstate",
-    ):
+    elif name in _SEEDING:
         into.seeds = bool(call.args or call.keywords)
 
 
@@ -141,13 +138,11 @@ def _item(index: ast.expr) -> Item | None:
 
 
 def _sets_what_it_tests(branch: ast.If) -> bool:
-    def names(nodes: Iterator[ast.AST]) -> set[object]:
+    def names(nodes: Iterable[ast.AST]) -> set[object]:
         return {getattr(n, "attr", getattr(n, "id", getattr(n, "value", None))) for n in nodes}
 
-    def stored(node: ast.AST) -> bool:
-        return isinstance(getattr(node, "ctx", None), ast.Store)
-
-    targets = [node for step in branch.body for node in ast.walk(step) if stored(node)]
+    inside = (node for step in branch.body for node in ast.walk(step))
+    targets = [node for node in inside if isinstance(getattr(node, "ctx", None), ast.Store)]
     owners = (node.value if isinstance(node, ast.Subscript) else node for node in targets)
     outside = (node for node in owners if isinstance(node, ast.Attribute) or node not in targets)
     flags = (  # a global that is set to a constant, as in `warned = True`
@@ -155,4 +150,4 @@ def _sets_what_it_tests(branch: ast.If) -> bool:
         for step in branch.body
         if isinstance(step, ast.Assign) and isinstance(step.value, ast.Constant)
     )
-    return bool(names(iter([*outside, *flags])) & names(ast.walk(branch.test)))
+    return bool(names([*outside, *flags]) & names(ast.walk(branch.test)))

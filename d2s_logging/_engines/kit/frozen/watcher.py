@@ -247,10 +247,6 @@ def _path(read: Read) -> _Path:
 def _measure(kind: str, read: Read) -> object:
     """A counter's value, or the length of what is appended to."""
     value = UNKNOWN if (start := read.anchor()) is None else state.follow(start, read.steps)
-    return (
-        state.size(value)
-        if kind == "append"
-        else value
-        if type(value) in (bool, int, float)
-        else None
-    )
+    if kind == "append":
+        return state.size(value)
+    return value if type(value) in (bool, int, float) else None
