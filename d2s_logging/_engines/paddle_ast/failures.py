@@ -158,9 +158,7 @@ def _why_unconverted(
 ) -> tuple[Site | None, Fields]:
     """The call from which on code ran as it was written, and how to have it converted."""
     converted = [n for n, frame in enumerate(steps) if lines.is_generated(frame.f_code.co_filename)]
-    plain = (
-        [frame for frame in steps[converted[-1] + 1 :] if _is_the_users(frame)] if converted else []
-    )
+    plain = list(filter(_is_the_users, steps[converted[-1] + 1 :])) if converted else []
     if not plain:
         return None, {}
     code = plain[0].f_code

@@ -49,7 +49,7 @@ class PaddleLogger:
             "log_transformed_code": _log_code,
         }
         makers = {name: _trapped(name, method) for name, method in methods.items()}
-        makers |= {name: _driving(*setting) for name, setting in _SETTINGS.items()}
+        makers |= {name: _driving(name) for name in _SETTINGS}
         return [replace(f"{_CLASS}.{name}", make, _SHOWS) for name, make in makers.items()]
 
     def _log(self, paddles: Any, level: int, msg: Any, *args: Any, **options: Any) -> None:
@@ -101,35 +101,32 @@ def _lenient(parse: Callable[[object, str], Any], least: int) -> Callable[[Any],
     return parsed
 
 
-# For each of Paddle's properties: where Paddle keeps it, our setting, its parser and its reader.
-_SETTINGS: Final[dict[str, tuple[str, str, Callable[[Any], Any], Callable[[], Any] | None]]] = {
-    "verbosity_level": (
-        *("_verbosity_level", "verbosity"),
-        *(_lenient(parse_verbosity, 0), runtime.settings.verbosity),
-    ),
+# For each of Paddle's properties: our setting, its parser and its reader.
+_SETTINGS: Final[dict[str, tuple[str, Callable[[Any], Any], Callable[[], Any] | None]]] = {
+    "verbosity_level": ("verbosity", _lenient(parse_verbosity, 0), runtime.settings.verbosity),
     "transformed_code_level": (
-        *("_transformed_code_level", "code_level"),
-        *(_lenient(parse_code_level, 1), runtime.settings.code_level),
+        "code_level",
+        _lenient(parse_code_level, 1),
+        runtime.settings.code_level,
     ),
-    "need_to_echo_log_to_stdout": ("_need_to_echo_log_to_stdout", "logs_to_stdout", bool, None),
-    "need_to_echo_code_to_stdout": ("_need_to_echo_code_to_stdout", "code_to_stdout", bool, None),
+    "need_to_echo_log_to_stdout": ("logs_to_stdout", bool, None),
+    "need_to_echo_code_to_stdout": ("code_to_stdout", bool, None),
 }
 
 
-def _driving(
-    kept_as: str, setting: str, parse: Callable[[Any], Any], read: Callable[[], Any] | None
-) -> Callable[[Any], property]:
+def _driving(name: str) -> Callable[[Any], property]:
+    setting, parse, read = _SETTINGS[name]
+
     def make(original: Any) -> property:
         from paddle.jit.dy2static.logging_utils import TranslatorLogger
 
         def write(paddles: Any, value: Any) -> None:
-            runtime.settings.update(
-                runtime.settings.api, {setting: None if value is None else parse(value)}
-            )
+            parsed = None if value is None else parse(value)
+            runtime.settings.update(runtime.settings.api, {setting: parsed})
             if not isinstance(value, str):  # Paddle's own copy counts again after `shutdown`
                 original.fset(paddles, value)
 
-        earlier = getattr(TranslatorLogger(), kept_as)  # set before we were activated
+        earlier = getattr(TranslatorLogger(), f"_{name}")  # set before we were activated
         if earlier is not None and setting not in runtime.settings.api:
             runtime.settings.update(runtime.settings.api, {setting: parse(earlier)})
         return property(

@@ -31,13 +31,10 @@ class Made(NamedTuple):
     engine: str | None  # known from a mark
 
 
-def call_marked(engine: str, site: Site, function: Callable[..., Any], *args: Any) -> Any:
-    """Call a function, so that the operators that it makes are known to come from `site`."""
-    try:
-        return _marked_caller(engine, site)(function, args)
-    except BaseException as error:
-        leave_out_this_frame(error)
-        raise
+@functools.lru_cache(4096)
+def marked_call(engine: str, site: Site) -> Callable[..., Any]:
+    """Gives `call(function, *args)`, whose operators are known to come from `site`."""
+    return FunctionType(_call.__code__.replace(co_name=_name(engine, site)), globals())
 
 
 def mark(engine: str, site: Site, operators: Iterable[Any]) -> None:
@@ -96,17 +93,12 @@ def hide_our_frames(error: BaseException) -> None:
             BaseException.args.__set__(error, (plain,))  # type: ignore[attr-defined]
 
 
-def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+def _call(function: Callable[..., Any], *args: Any) -> Any:
     try:
         return function(*args)
     except BaseException as error:
         leave_out_this_frame(error)
         raise
-
-
-@functools.lru_cache(4096)
-def _marked_caller(engine: str, site: Site) -> Callable[..., Any]:
-    return FunctionType(_call.__code__.replace(co_name=_name(engine, site)), globals())
 
 
 @functools.lru_cache(4096)

@@ -106,9 +106,8 @@ class Calls:
             return
         elif function.__code__ not in cached:
             callees.show_source(reporter, code)
-            for cause in causes.of_skipped(code, site) or causes.of_skipped(
-                function.__code__, site
-            ):
+            skips = causes.of_skipped(code, site) or causes.of_skipped(function.__code__, site)
+            for cause in skips:
                 history.report(reporter, Event.FALLBACK, cause, {})
         if not captured:
             fields = history.first.consequence() if history.first else {}

@@ -6,7 +6,7 @@ Gives its value without running the user's code, and its name as the user would 
 import ast
 import inspect
 from ast import Attribute, Constant, Name, Subscript
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any, Final, NamedTuple
 
@@ -88,7 +88,8 @@ class Paths:
                 return self.subject(owner) if name.startswith("__") else self._member(owner, name)
             case Subscript(owner, key):
                 index, outer = ast.literal_eval(key), self.subject(owner)
-                if outer.name == f"argument {self._keywords()}" and self.is_written(index):
+                keywords = inspect.getargs(self._code).varkw
+                if outer.name == f"argument {keywords}" and self.is_written(index):
                     return Subject("argument", index)
                 if type(index) is not int or issubclass(type(self.value(owner)), dict):
                     return outer.then("[...]", index)
@@ -107,13 +108,9 @@ class Paths:
         outer = self.subject(owner)
         if self.is_written(name) or name in _PADDLES_OWN:
             return outer.then(f".{name}")
-        if name.isdigit() and int(name) < len(self._sublayers(owner)):
+        if name.isdigit() and int(name) < len(attributes(self.value(owner)).get("_sub_layers", ())):
             return outer.then(f"[{name}]")
         return outer.then("[...]", name)
-
-    def _sublayers(self, owner: ast.expr) -> Sized:
-        layers: Sized = attributes(self.value(owner)).get("_sub_layers", ())
-        return layers
 
     def _local(self, name: str) -> Subject:
         if name == "self":
@@ -124,10 +121,6 @@ class Paths:
             return Subject("argument", name)
         return Subject("", AT_BREAK) if "_stack_" in name else Subject("variable", name)
 
-    def _keywords(self) -> str | None:
-        """The name of the `**` parameter."""
-        return inspect.getargs(self._code).varkw
-
 
 def _attribute(owner: Any, name: str) -> Any:
     try:
@@ -136,9 +129,8 @@ def _attribute(owner: Any, name: str) -> Any:
             return found.__get__(owner)
     except (AttributeError, TypeError, ValueError):
         held = attributes(owner)
-        return {key: item for holder in _HOLDERS for key, item in held.get(holder, {}).items()}[
-            name
-        ]
+        members = {key: item for holder in _HOLDERS for key, item in held.get(holder, {}).items()}
+        return members[name]
     if hasattr(type(found), "__get__") and name not in attributes(owner):
         raise LookupError
     return found

@@ -59,9 +59,8 @@ class Statements:
         def watched(interpreter: Any, statement: Any, inputs: Any) -> Any:
             try:
                 if site := self._sites.get(statement):
-                    return marks.call_marked(
-                        ENGINE, site, interpret, interpreter, statement, inputs
-                    )
+                    call = marks.marked_call(ENGINE, site)
+                    return call(interpret, interpreter, statement, inputs)
                 return interpret(interpreter, statement, inputs)
             except BaseException as error:
                 leave_out_this_frame(error)
