@@ -6,7 +6,6 @@ from typing import Any, Final
 
 import torch
 from torch._dynamo import exc, symbolic_convert
-from torch._guards import TracingContext
 
 from d2s_logging._compat import handled_error
 from d2s_logging._core.code import Site
@@ -81,7 +80,8 @@ def _logged(*args: object, reason: str = "", user_stack: Any = None, **kwargs: A
         if isinstance(error, exc.Unsupported | exc.UserError) or kwargs.get("exc") is not None:
             _broke(frame, message_of(error), stack_of(frame, error))
         else:
-            _broke(frame, reason, frame.user_stack(user_stack or TracingContext.extract_stack()))
+            stack = frame.user_stack(user_stack) if user_stack else frame.traced_stack()
+            _broke(frame, reason, stack)
 
 
 def _unsupported(error: Any, *args: object, **kwargs: object) -> Watch:
@@ -104,7 +104,7 @@ def _raised(tracer: Any, error: BaseException) -> None:
     )
     if frame := running():
         if not again and not (frame.last_raised and frame.last_raised() is error):
-            frame.raised_at[type(error)] = frame.user_stack(TracingContext.extract_stack())
+            frame.raised_at[type(error)] = frame.traced_stack()
         frame.last_raised = weakref.ref(error)
 
 

@@ -29,7 +29,7 @@ from d2s_logging._engines.dynamo.state import (
     running,
     traced_line,
 )
-from d2s_logging._engines.dynamo.variables import Scope, holds_names, plain
+from d2s_logging._engines.dynamo.variables import Names, Scope, holds_names, plain
 from d2s_logging._engines.kit.changes import strings_in
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import (
@@ -89,7 +89,7 @@ def _compiled(
     if is_exporting():
         return
     with Frame(code, locals, history) as frame:
-        scope = Scope.of(frame, locals, globals)
+        scope = Scope(Names.of(frame), locals, globals)
         frame.hide(scope.strings())
         _begin(frame, locals)
         result, error = yield

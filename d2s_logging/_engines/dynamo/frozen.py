@@ -7,7 +7,6 @@ import weakref
 from types import FrameType
 from typing import Any, Final
 
-from torch._guards import TracingContext
 from torch.nn.modules import module as layers
 from torch.utils.hooks import RemovableHandle
 
@@ -47,7 +46,7 @@ def hooks() -> list[Hook]:
         if error is None and name in _DRAWS and (frame := running()):
             names = {*tracer.f_code.co_names, *frame.original.co_names}
             if variable.random not in seeded and names.isdisjoint(("seed", "setstate")):
-                frame.attempt(tracer.output).draws.append((name, _stack(frame)))
+                frame.attempt(tracer.output).draws.append((name, frame.traced_stack()))
 
     shows = "random numbers that are frozen"
     return [
@@ -62,7 +61,7 @@ def note_inlined(frame: Frame, tracer: Any) -> None:
         tracer.f_code is _READ_VARIABLE
         and (key := tracer.symbolic_locals["key"]).is_python_constant()
     ):
-        frame.attempt(tracer.output).environment[key.as_python_constant()] = _stack(frame)
+        frame.attempt(tracer.output).environment[key.as_python_constant()] = frame.traced_stack()
 
 
 def report_draws(frame: Frame) -> None:
@@ -149,10 +148,6 @@ def _stale(site: Site, stack: list[Site], change: Change, entry: str) -> None:
     text = "The graph keeps what it found while it was traced, and this call reused the graph"
     place, fields = stack[-1] if stack else None, change.fields() | hint(entry)
     Reporter(ENGINE, site).report(Event.FROZEN, place, Reason.STATE_STALE, text, fields, stack)
-
-
-def _stack(frame: Frame) -> list[Site]:
-    return frame.user_stack(TracingContext.extract_stack())
 
 
 def _words(table: str) -> str:

@@ -202,8 +202,7 @@ def _place_in(frame: Frame, text: str) -> Site | None:
     return None
 
 
-def _about(variable: Variable, aspect: str, *values: str | None) -> Change:
-    before, after = values or (None, None)
+def _about(variable: Variable, aspect: str, before: str | None, after: str | None) -> Change:
     return Change(variable.subject, aspect, before, after, variable.is_global)
 
 
@@ -226,7 +225,7 @@ def _change(variable: Variable, aspect: str, said: dict[str, str | None]) -> Cha
         length = len(value) if type(value) is str else size(value)
         return _about(variable, aspect, before, None if length is None else str(length))
     if aspect == Aspect.IDENTITY:
-        return _about(variable, aspect)
+        return _about(variable, aspect, None, None)
     after = str(value) if type(value) in (torch.dtype, torch.device) else shown(value)
     return _about(variable, aspect, before, None if after.startswith("<") else after)
 

@@ -69,10 +69,8 @@ class _OtherMethods:
 
     def _note(self, module: Any, name: str, found: MethodType) -> None:
         with Trap(ENGINE, _TARGET, _SHOWS):
-            forward, method = (
-                code_of(getattr(type(found.__self__), "forward", None)),
-                code_of(found),
-            )
+            forward = code_of(getattr(type(found.__self__), "forward", None))
+            method = code_of(found)
             if not (forward and method) or forward in self._used or forward in self._history.traced:
                 return
             is_off = isinstance(module.dynamo_ctx, eval_frame.DisableContext)

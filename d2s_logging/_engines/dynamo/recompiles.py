@@ -16,7 +16,6 @@ from d2s_logging._engines.dynamo.guards import Difference
 from d2s_logging._engines.dynamo.state import Frame, Root, running
 from d2s_logging._engines.dynamo.syntax import use_of_number
 from d2s_logging._engines.dynamo.variables import Scope, Variable
-from d2s_logging._engines.kit.changes import nearest
 from d2s_logging._engines.kit.hooks import Watch
 from d2s_logging._model import summaries
 from d2s_logging._model.events import Event
@@ -57,16 +56,12 @@ class Recompile(NamedTuple):
 
     def _root(self, frame: Frame, aspect: str) -> Root | None:
         split, earlier = frame.split_by(), frame.call.recompiles
-        if split and self.in_same_call:  # one function serves two callers, only since the break
+        if not split or self.in_same_call:  # one function serves two callers, only since the break
             return split
-        if split and (
-            root := earlier.get(aspect) if aspect else next(iter(earlier.values()), None)
-        ):
+        if root := earlier.get(aspect) if aspect else next(iter(earlier.values()), None):
             return root
         is_result = self.subject.startswith("the value from line")
-        return (
-            split if split and is_result and split.reason == Reason.DATA_DEPENDENT_VALUE else None
-        )
+        return split if is_result and split.reason == Reason.DATA_DEPENDENT_VALUE else None
 
 
 def guards_failed(entries: Any, *args: object, **kwargs: object) -> Watch:
@@ -110,10 +105,9 @@ def explain(frame: Frame, scope: Scope, result: Any) -> Recompile | None:
         rest = [guards.check(part, scope) for part in sorted({*earlier.parts} - {*now})]
         differences = [difference for difference in (first, *rest) if difference]
         count = len({*map(_kind, differences)}) + (first is None) + guards.further_modes(reason)
-        candidates.append([(reason, earlier, first, differences)] * count)
-    # A flag or a mode that picks another graph is nothing new, so a shape wins a tie.
-    candidates.sort(key=lambda each: not _is_shape(each[0][2]))
-    reason, earlier, first, differences = nearest(candidates)[0]
+        # A flag or a mode that picks another graph is nothing new, so a shape wins a tie.
+        candidates.append(((count, not _is_shape(first)), reason, earlier, first, differences))
+    _, reason, earlier, first, differences = min(candidates, key=lambda each: each[0])
     path = first.variable.path if first and first.variable else None
     fixed_at = _fixed_at(frame, first)
     cause = fixed_at or guards.line_of(frame, reason, path)

@@ -202,9 +202,8 @@ def _node_in(steps: list[tuple[FrameType, int]]) -> Any:
     """The operator that was running, if the graph is one that runs as Python."""
     for frame, line in reversed(steps):
         code = frame.f_code
-        if code.co_name == "run_node" and isinstance(
-            node := frame.f_locals.get("n"), torch.fx.Node
-        ):
+        node = frame.f_locals.get("n") if code.co_name == "run_node" else None
+        if isinstance(node, torch.fx.Node):
             return node
         owner: Any = frame.f_locals.get("self") if code.co_name == "forward" else None
         if issubclass(type(owner), torch.fx.GraphModule):

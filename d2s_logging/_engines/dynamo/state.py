@@ -1,5 +1,6 @@
 """The frame that Dynamo is compiling, the call that it is part of, and the user's lines in both."""
 
+import itertools
 import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import Any, Final, NamedTuple
 from torch._dynamo import eval_frame
 from torch._dynamo.resume_execution import ContinueExecutionCache
 from torch._dynamo.utils import ExactWeakKeyDictionary, orig_code_map
+from torch._guards import TracingContext
 
 from d2s_logging._core.code import Site, code_of, site_of
 from d2s_logging._core.conversion import Conversion, current
@@ -54,9 +56,7 @@ class History:
 
     def __init__(self) -> None:
         self.compiles: Any = ExactWeakKeyDictionary()  # a `Compile`, by the code that torch made
-        self.breaks: Any = (
-            ExactWeakKeyDictionary()
-        )  # by function: a `Root` for each line that broke
+        self.breaks: Any = ExactWeakKeyDictionary()  # by function: a `Root` for each broken line
         self.traced: weakref.WeakSet[CodeType] = weakref.WeakSet()
         self.attached = True
 
@@ -144,6 +144,10 @@ class Frame(Conversion):
                 function = sites.pop() if is_part else self._function(entry)
                 sites.append(function._replace(path=entry.filename, line=entry.lineno))
         return sites
+
+    def traced_stack(self) -> list[Site]:
+        """The user's lines that Dynamo is tracing now, outermost first."""
+        return self.user_stack(TracingContext.extract_stack())
 
     def called_at(self) -> Site:
         """The function, at the line that called it. The rest of one is called by its own start."""
@@ -254,10 +258,7 @@ def _is_entry(frame: FrameType) -> bool:
 
 
 def _frames_of_call() -> Iterator[FrameType]:
-    for frame in frames():
-        if _is_entry(frame):
-            return
-        yield frame
+    return itertools.takewhile(lambda frame: not _is_entry(frame), frames())
 
 
 def _running_call() -> Call:

@@ -109,11 +109,6 @@ class Scope(NamedTuple):
     locals: Mapping[str, Any]
     globals: Mapping[str, Any]
 
-    @classmethod
-    def of(cls, frame: Frame, locals: Mapping[str, Any], globals: Mapping[str, Any]) -> "Scope":
-        """For the frame that is being compiled."""
-        return cls(Names.of(frame), locals, globals)
-
     def strings(self) -> Iterator[str]:
         """The run-time strings and keys among the locals."""
         for name, value in self.locals.items():

@@ -120,9 +120,9 @@ class Programs:
         if error is not None:
             failures.after_tracing(export, error, Stage.SAVE, export.call)
             return
-        if program is not None and wanted(Event.GRAPH):
-            export.report(Event.GRAPH, fields={Key.OP_COUNT: len(specs.operators(program))})
         if program is not None:
+            if wanted(Event.GRAPH):
+                export.report(Event.GRAPH, fields={Key.OP_COUNT: len(specs.operators(program))})
             export.final(lambda: specs.program_text(program, self._labels(program)), Language.GRAPH)
             if not _will_be_saved():
                 self._report_exported(export, program, export.call)

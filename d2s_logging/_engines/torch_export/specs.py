@@ -41,16 +41,11 @@ def program_text(program: Any, labels: dict[str, str]) -> str:
 
     names = {node: f"input_{n}" for n, (node, label) in enumerate(labels.items()) if "…" in label}
     text = graph_text(program.graph_module)
-    lines = (line.partition("# File: ") for line in text.split("\n"))
-    return (
-        "\n".join(
-            re.sub(r"(?<![\w.])\w+", lambda word: names.get(word[0], word[0]), code)
-            + mark
-            + comment
-            for code, mark, comment in lines
-        )
-        if names
-        else text
+    if not names:
+        return text
+    return "\n".join(
+        re.sub(r"(?<![\w.])\w+", lambda word: names.get(word[0], word[0]), code) + mark + comment
+        for code, mark, comment in (line.partition("# File: ") for line in text.split("\n"))
     )
 
 

@@ -1,12 +1,13 @@
 """The export that is running, and where the user's code is in it."""
 
+import itertools
 import sys
 from types import CodeType, FrameType
 from typing import Any, Final
 
 from d2s_logging._core.code import Site, name_of, site_of
 from d2s_logging._core.conversion import Conversion, current
-from d2s_logging._engines.kit.hooks import Attachment, Hook, observe
+from d2s_logging._engines.kit.hooks import Attachment, observe
 from d2s_logging._engines.kit.passes import Passes
 from d2s_logging._engines.kit.places import (
     COMPREHENSIONS,
@@ -45,8 +46,14 @@ class Export(Conversion):
 
         Neither function records the stack, so our frame gets into no graph and no message.
         """
+
+        def is_mine() -> bool:
+            return current(ENGINE) is self
+
+        node = observe("torch.fx.graph:Graph.create_node", self._node, is_mine, "callees")
+        guard = observe(f"{_SHAPES}:ShapeEnv._check_frozen", self._guard, is_mine, "sizes' lines")
         attachment = Attachment(ENGINE)
-        attachment.install(self._hooks())
+        attachment.install([node, guard])
         return attachment
 
     def meet(self, code: CodeType) -> None:
@@ -55,19 +62,10 @@ class Export(Conversion):
             self.codes.add(code)
             report_source(self, code)
 
-    def _hooks(self) -> list[Hook]:
-        def is_mine() -> bool:
-            return current(ENGINE) is self
-
-        return [
-            observe("torch.fx.graph:Graph.create_node", self._node, is_mine, "callees"),
-            observe(f"{_SHAPES}:ShapeEnv._check_frozen", self._guard, is_mine, "sizes' lines"),
-        ]
-
     def _node(self, *args: object, **kwargs: object) -> None:
         python = _running()
         stack = traced_stack(python)
-        for (above, line), (code, _) in zip(stack, stack[1:], strict=False):  # noqa: RUF007
+        for (above, line), (code, _) in itertools.pairwise(stack):
             if (above, line, code) not in self._calls:
                 self._calls.add((above, line, code))
                 self.converted(name_of(code), site_of(above, line))
@@ -78,9 +76,8 @@ class Export(Conversion):
                 self.sampler.reached(frame)
 
     def _guard(self, shapes: Any, expression: Any, value: Any) -> None:
-        self.sizes.add(
-            shapes, expression, value, [site_of(*step) for step in traced_stack(_running())]
-        )
+        stack = [site_of(*step) for step in traced_stack(_running())]
+        self.sizes.add(shapes, expression, value, stack)
 
 
 def running() -> Export | None:
