@@ -92,7 +92,8 @@ class Calls:
             self._report(callee, options)
 
     def _left_before(self, known: bool, callee: object, options: Any) -> None:
-        if _listening():
+        """In a trace even a skip that isn't logged may explain a failure."""
+        if wanted(Event.SKIPPED) or current(ENGINE):
             self._report(callee, options)
 
     def _builtin(self, overload: object, callee: object, _: object) -> None:
@@ -164,11 +165,6 @@ class Calls:
         self._met.add(key)
         self._repeats = self._unwatched = 0
         return True
-
-
-def _listening() -> bool:
-    """In a trace even a skip that isn't logged may explain a failure."""
-    return wanted(Event.SKIPPED) or current(ENGINE) is not None
 
 
 def _function(callee: object) -> object:

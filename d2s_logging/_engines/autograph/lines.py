@@ -6,7 +6,7 @@ import traceback
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Final
 
-from d2s_logging._core.code import Site, name_of, site_of
+from d2s_logging._core.code import Site, name_of
 from d2s_logging._engines.kit.places import as_written, caller, frames, is_user_file
 
 ENGINE: Final = "autograph"
@@ -42,12 +42,6 @@ class Lines:
     def caller(self) -> Site:
         """The innermost line of the user's that is running, converted or not."""
         return caller(self.locate)
-
-    def defined_at(self, code: CodeType | None, name: str) -> Site:
-        """Where a function is defined or, if not in a file of the user's, called."""
-        if code and is_user_file(code.co_filename):
-            return site_of(code)
-        return Site(name).called_from(self.caller())
 
     def user_is_calling(self) -> bool:
         """Keras's own functions are converted too, and what they call is no news to the user."""

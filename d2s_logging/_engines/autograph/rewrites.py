@@ -15,7 +15,7 @@ from d2s_logging._engines.autograph.refusals import refusal
 from d2s_logging._engines.autograph.state import Rewrite, running_trace
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.passes import Passes
-from d2s_logging._engines.kit.places import frames, is_user_file, report_source
+from d2s_logging._engines.kit.places import definition, frames, is_user_file, report_source
 from d2s_logging._model.events import Event
 
 # In the order in which they run. Three are optional, and keep their numbers when they are off.
@@ -64,7 +64,7 @@ class Rewrites:
         if trace:
             trace.adopt(code)
         own = trace if trace and trace.code is code else None
-        rewrite = own or Rewrite(self._lines.defined_at(code, name_of(code)), code)
+        rewrite = own or Rewrite(definition(code, self._lines.locate), code)
         with contextlib.nullcontext() if own else rewrite:
             self.report_function(rewrite, function)
             rewrite.passes = Passes(rewrite)

@@ -4,7 +4,6 @@ A pattern is searched for in the error's type and message, and then in the lines
 """
 
 import traceback
-from types import FrameType
 from typing import Final
 
 from d2s_logging._engines.autograph.lines import is_generated
@@ -117,11 +116,6 @@ def context(error: BaseException) -> str:
         elif code.co_name == "build" and "optimizer" in code.co_filename:
             facts["optimizer"] = True
         # Only a `raise` directly under the `if` is sure to depend on the tensor.
-        facts["raised under a tensor's condition"] = is_generated(frame) and _is_branch_of_a_tensor(
-            frame.f_back
-        )
+        is_branch = frame.f_back and frame.f_back.f_code.co_name in ("aug_body", "aug_orelse")
+        facts["raised under a tensor's condition"] = bool(is_generated(frame) and is_branch)
     return "".join(f"\n<{fact}>" for fact, holds in facts.items() if holds)
-
-
-def _is_branch_of_a_tensor(caller: FrameType | None) -> bool:
-    return caller is not None and caller.f_code.co_name in ("aug_body", "aug_orelse")

@@ -13,7 +13,7 @@ import tensorflow
 from tensorflow.python.framework import errors
 
 from d2s_logging._compat import handled_error
-from d2s_logging._core.code import Site, code_of
+from d2s_logging._core.code import Site
 from d2s_logging._core.context import safe_str
 from d2s_logging._core.conversion import Conversion, reporter
 from d2s_logging._core.reporter import Reporter
@@ -219,8 +219,7 @@ class Runs:
         if error is None or not is_a_call or is_told or running_trace():
             return
         given = steps[1].f_locals
-        function = given["self"].python_function
-        into = Reporter(ENGINE, self._lines.defined_at(code_of(function), traces.name(function)))
+        into = Reporter(ENGINE, traces.defined_at(given["self"].python_function, self._lines))
         into.hide(strings_in([given["args"], list(given["kwds"].values())]))
         if "_GradientsHelper" in names:
             operator = steps[names.index("_GradientsHelper")].f_locals.get("op")

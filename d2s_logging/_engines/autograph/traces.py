@@ -7,7 +7,7 @@ from typing import Any, Final
 import tensorflow
 from tensorflow.python.util import tf_decorator, tf_stack
 
-from d2s_logging._core.code import code_of, name_of
+from d2s_logging._core.code import Site, code_of, name_of
 from d2s_logging._core.runtime import wanted
 from d2s_logging._engines.autograph import failures, graphs, keras_steps, signatures
 from d2s_logging._engines.autograph.failures import Failures
@@ -20,6 +20,7 @@ from d2s_logging._engines.kit import hooks as kit_hooks
 from d2s_logging._engines.kit.errors import chain
 from d2s_logging._engines.kit.hooks import Hook, Watch, observe
 from d2s_logging._engines.kit.places import (
+    definition,
     frames,
     is_user_file,
     parameters_of,
@@ -99,16 +100,15 @@ class Traces:
         )
         is_wrapper = _MACHINERY[0] in str(code) or name_of(function) == _RESTORED
         internal = bool(is_own and (is_wrapper or not self._is_users_call()))
-        return Trace(self._lines.defined_at(code, name(function)), code, internal)
+        return Trace(defined_at(function, self._lines), code, internal)
 
     def _is_users_call(self) -> bool:
         for frame in frames():
             path = frame.f_code.co_filename
             if self._lines.locate(frame, frame.f_lineno):
                 return True
-            if path not in (__file__, kit_hooks.__file__) and not any(
-                m in path for m in _MACHINERY
-            ):
+            is_ours = path in (__file__, kit_hooks.__file__)
+            if not (is_ours or any(part in path for part in _MACHINERY)):
                 break
         return False
 
@@ -131,9 +131,11 @@ class Traces:
             derived.forward = weakref.ref(forward)
 
 
-def name(function: Any) -> str:
-    """A function that was loaded from a SavedModel has lost its own."""
-    return "a loaded function" if name_of(function) == _RESTORED else name_of(function)
+def defined_at(function: Any, lines: Lines) -> Site:
+    """A function that was loaded from a SavedModel has lost its name."""
+    site = definition(function, lines.locate)
+    is_loaded = site.function == _RESTORED and not site.defined
+    return site._replace(function="a loaded function") if is_loaded else site
 
 
 def reported(trace: Trace, error: BaseException) -> BaseException | None:
