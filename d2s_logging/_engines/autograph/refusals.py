@@ -39,10 +39,8 @@ def described(error: BaseException) -> str:
 
 def _offending_line(error: BaseException, code: CodeType) -> Site | None:
     """The engine names what it refuses, but not where."""
-    message = safe_str(error)
-    for node in sorted(
-        ast.walk(tree_of(code)), key=lambda node: type(node).__name__ not in message
-    ):
+    message, tree = safe_str(error), tree_of(code)
+    for node in sorted(ast.walk(tree), key=lambda node: type(node).__name__ not in message):
         if isinstance(node, ast.For | ast.While):
             found = bool(node.orelse) and "/else" in message
         elif isinstance(node, ast.Attribute):
