@@ -1,6 +1,6 @@
 """The `d2s` command. Each subcommand is the function of that name in the module of that name."""
 
-import importlib.util
+import importlib
 
 import click
 
@@ -16,11 +16,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        if not importlib.util.find_spec(f".{cmd_name}", __name__):
-            return None
-        command: click.Command = getattr(
-            importlib.import_module(f".{cmd_name}", __name__), cmd_name
-        )
+        module = importlib.import_module(f".{cmd_name}", __name__)
+        command: click.Command = getattr(module, cmd_name)
         return command
 
 

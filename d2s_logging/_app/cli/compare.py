@@ -1,7 +1,5 @@
 """`d2s compare`."""
 
-import dataclasses
-import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +13,7 @@ from d2s_logging._analysis.phrases import counted, place
 from d2s_logging._analysis.probed import Side, read_side
 from d2s_logging._analysis.reader import LogError
 from d2s_logging._analysis.verdict_text import say
-from d2s_logging._app.cli.show import Unreadable, reading
+from d2s_logging._app.cli.show import Unreadable, echo, echo_json, json_option, reading
 from d2s_logging._core.terminal import wants_colour
 
 _ROWS: Final = ("shape", "dtype", "min", "max", "mean", "l2_norm", "nan_count", "inf_count", "head")
@@ -37,18 +35,17 @@ def comparing(command: Callable[..., None]) -> Callable[..., None]:
         "--rtol": "Relative tolerance. The default is 1e-4, wider for half precision and none for "
         "integers.",
     }
-    click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")(command)
+    json_option(command)
     for flag, text in helps.items():
         name = flag[2].upper()
         click.option(flag, type=float, metavar=name, callback=_checked, help=text)(command)
     return command
 
 
-def echo(lines: Iterable[Line]) -> None:
+def echo_lines(lines: Iterable[Line]) -> None:
     """Print styled lines, whatever they hold and whatever the terminal's encoding."""
     colour = wants_colour(sys.stdout)
-    text = "\n".join(say(line, style, colour) for line, style in lines)
-    click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
+    echo("\n".join(say(line, style, colour) for line, style in lines))
 
 
 @click.command()
@@ -76,10 +73,10 @@ def compare(log_a: str, log_b: str, rtol: float | None, atol: float | None, as_j
         raise Unreadable(str(error)) from error
     result.notes = notes
     if as_json:
-        click.echo(json.dumps(dataclasses.asdict(result), indent=2))
+        echo_json(result)
     else:
         ranked = any(name.rank for name in sides[0])
-        echo([(f"A: {log_a}", "dim"), (f"B: {log_b}", "dim"), *_lines(result, ranked)])
+        echo_lines([(f"A: {log_a}", "dim"), (f"B: {log_b}", "dim"), *_lines(result, ranked)])
     sys.exit(1 if result.differing else 0)
 
 

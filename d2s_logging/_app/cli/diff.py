@@ -19,7 +19,7 @@ from d2s_logging._analysis.diff import STATUSES, Diff, difference
 from d2s_logging._analysis.finding_text import say
 from d2s_logging._analysis.phrases import counted, duration
 from d2s_logging._analysis.verdict_text import exported
-from d2s_logging._app.cli.show import Unreadable, analyse, echo
+from d2s_logging._app.cli.show import Unreadable, analyse, echo, echo_json, json_option
 from d2s_logging._core.terminal import wants_colour
 
 _SHOWN: Final = re.compile(r'\W*\{\s*"(runs|notes|skipped_lines)"\s*:')
@@ -35,7 +35,7 @@ _MOST_LISTED: Final = 20
 @click.command()
 @click.argument("old")
 @click.argument("new")
-@click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")
+@json_option
 def diff(old: str, new: str, as_json: bool) -> None:
     """List what changed between two runs, and fail if NEW is worse.
 
@@ -48,7 +48,7 @@ def diff(old: str, new: str, as_json: bool) -> None:
     sides = _side(old), _side(new)
     found = difference(*sides)
     if as_json:
-        click.echo(json.dumps(dataclasses.asdict(found), indent=2))
+        echo_json(found)
     else:
         echo("\n".join(_lines(found, *sides, wants_colour(sys.stdout))))
     sys.exit(STATUSES[found.result])
@@ -108,9 +108,8 @@ def _lines(found: Diff, old: Side, new: Side, colour: bool) -> Iterator[str]:
             for item in recounts
         ]
         yield from _section(f"{title} frequent:", lines, colour)
-    yield from _section(
-        "Gone:", [finding_text.one_line(f, old, colour) for f in found.gone], colour
-    )
+    gone = [finding_text.one_line(item, old, colour) for item in found.gone]
+    yield from _section("Gone:", gone, colour)
     yield from (say(note, "yellow", colour) for note in found.notes)
 
 

@@ -26,12 +26,9 @@ def explain(hint_id: str | None) -> None:
     elif (typed := hint_id.strip(" \t\r\n[]()`").lower().replace("_", "-")) in known:
         lines = list(_entry(hints.entry(typed), colour))
     else:
-        near = [i for i in known if typed and typed in i] or difflib.get_close_matches(
-            typed, known, 5, 0
-        )
-        raise click.UsageError(
-            f"No hint has the id {hint_id!r}. The nearest: {', '.join(near[:5])}."
-        )
+        containing = [i for i in known if typed and typed in i]
+        near = containing[:5] or difflib.get_close_matches(typed, known, 5, 0)
+        raise click.UsageError(f"No hint has the id {hint_id!r}. The nearest: {', '.join(near)}.")
     click.echo("\n".join(lines).encode(sys.stdout.encoding, "backslashreplace"))
 
 

@@ -25,7 +25,8 @@ def report(logs: tuple[str, ...], output: Path) -> None:
     It has the verdict, the findings, a timeline, the source, each pass's diff, and search. For
     all of these, make the log with `d2s run -v 2 --code-level all --sink jsonl:PATH`.
     """
-    if output.suffix.lower() in (".jsonl", ".gz") or output.resolve() in map(_resolved, logs):
+    inputs = (Path(log).resolve() for log in logs)
+    if output.suffix.lower() in (".jsonl", ".gz") or output.resolve() in inputs:
         raise click.BadParameter(f"{output} names a log, not a page.", param_hint="'-o'")
     archive = Archive()
     result = analyse(logs, archive)
@@ -37,7 +38,3 @@ def report(logs: tuple[str, ...], output: Path) -> None:
     except OSError as error:
         raise Unreadable(f"Can't write {output}: {error.strerror}.") from error
     click.echo(f"Wrote {click.format_filename(output)}", err=True)
-
-
-def _resolved(log: str) -> Path:
-    return Path(log).resolve()

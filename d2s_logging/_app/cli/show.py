@@ -8,7 +8,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import click
 
@@ -24,6 +24,8 @@ from d2s_logging._core.terminal import diff, wants_colour
 
 _ROOM: Final = 200_000
 _BYTES_WORTH_A_BAR: Final = 8 << 20
+
+json_option: Final = click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")
 
 
 class Unreadable(click.ClickException):
@@ -91,7 +93,7 @@ def analyse(logs: Sequence[str], archive: Archive | None) -> Result:
     help="Tell one function's story: its source, callees and the diff of each pass. "
     "NAME may be Net.forward, forward or Net.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")
+@json_option
 def show(logs: tuple[str, ...], name: str | None, as_json: bool) -> None:
     """Print a log's verdict, then its findings, worst first.
 
@@ -116,6 +118,11 @@ def show(logs: tuple[str, ...], name: str | None, as_json: bool) -> None:
 def echo(text: str) -> None:
     """Print, with an escape for each character that the terminal lacks."""
     click.echo(text.encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def echo_json(answer: Any) -> None:
+    """Print a dataclass."""
+    click.echo(json.dumps(dataclasses.asdict(answer), indent=2))
 
 
 def _stories(archive: Archive, runs: list[Run]) -> list[list[Story]]:

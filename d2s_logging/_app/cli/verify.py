@@ -1,8 +1,6 @@
 """`d2s verify`."""
 
 import contextlib
-import dataclasses
-import json
 import os
 import signal
 import subprocess
@@ -22,8 +20,8 @@ from d2s_logging._analysis.reader import LogError, Reader
 from d2s_logging._analysis.verify import judge, read_trails
 from d2s_logging._app import launch
 from d2s_logging._app.cli import commands, verify_text
-from d2s_logging._app.cli.compare import comparing, echo
-from d2s_logging._app.cli.verify_text import Result
+from d2s_logging._app.cli.compare import comparing, echo_lines
+from d2s_logging._app.cli.show import echo_json
 from d2s_logging._core.runtime import runtime
 from d2s_logging._engines.switches import VERIFY
 from d2s_logging._model.reasons import Reason
@@ -60,17 +58,19 @@ def verify(
         raise click.UsageError("The program runs twice, so it can't come from standard input.")
     with tempfile.TemporaryDirectory(prefix="d2s-verify-") as temporary:
         folders = {side: Path(temporary, side) for side in (EAGER, COMPILED)}
-        statuses = {}
+        crashed = {}
         for side, folder in folders.items():
-            statuses[side] = _run(command, side, folder)
-            if statuses[side]:
+            if status := _run(command, side, folder):
+                crashed[side] = status
                 break
-        crashed = {side: status for side, status in statuses.items() if status}
         subjects, first = judge(read_trails(*folders.values()), rtol, atol, bool(crashed))
         frozen, graphs = _logged(folders[COMPILED] / _LOG)
     result = verify_text.conclude(subjects, first, crashed, frozen, graphs)
     verify_text.redact(result, runtime.settings.policy())
-    _print(result, as_json)
+    if as_json:
+        echo_json(result)
+    else:
+        echo_lines(verify_text.lines(result))
     sys.exit(result.status)
 
 
@@ -130,10 +130,3 @@ def _logged(log: Path) -> tuple[list[Finding], int | None]:
     frozen.sort(key=lambda item: item.reason == Reason.SIDE_EFFECT_ONCE)
     is_known = runs and all(run.complete and (run.verbosity or 0) > 0 for run in runs)
     return frozen, sum(run.counts["graphs"] or 0 for run in runs) if is_known else None
-
-
-def _print(result: Result, as_json: bool) -> None:
-    if as_json:
-        click.echo(json.dumps(dataclasses.asdict(result), indent=2))
-    else:
-        echo(verify_text.lines(result))

@@ -20,6 +20,7 @@ _NOTHING: Final = (
     "Nothing was compared: no call of a to_static, torch.compile or tf.function function gave a "
     "result, and nothing was exported."
 )
+_OTHER_SIZE: Final = "Can't tell: a model was called at a size that it wasn't made for."
 
 
 @dataclass
@@ -55,11 +56,7 @@ def conclude(
     elif not any(subject.values for subject in subjects):
         outcome = 2, "nothing_compared", _NOTHING
     elif any(item.reason == Reason.SHAPE_FROZEN for item in frozen):
-        outcome = (
-            2,
-            "cant_tell",
-            "Can't tell: a model was called at a size that it wasn't made for.",
-        )
+        outcome = 2, "cant_tell", _OTHER_SIZE
     else:
         values = counted(sum(subject.values for subject in subjects), "value")
         outcome = 0, "same", f"No difference in {values}."
@@ -80,14 +77,12 @@ def redact(result: Result, policy: Policy) -> None:
 
     for subject in result.compared:
         for verdict in *subject.differences, *subject.cant_tell:
-            verdict.value, verdict.why = (
-                verdict.value and cleaned(verdict.value),
-                cleaned(verdict.why),
-            )
-            if verdict.figures and (is_strict or "text" in _dtypes(verdict)):
-                verdict.figures = None
-            elif verdict.figures:
-                verdict.figures.label = verdict.value or ""
+            verdict.value = verdict.value and cleaned(verdict.value)
+            verdict.why = cleaned(verdict.why)
+            if pair := verdict.figures:
+                pair.label = verdict.value or ""
+                if is_strict or any(side.dtype == "text" for side in (pair.a, pair.b) if side):
+                    verdict.figures = None
     if is_strict and result.first_difference:
         result.notes.append(f"The redaction mode `{policy.mode.name.lower()}` hides the figures.")
 
@@ -149,11 +144,6 @@ def _extent(subject: Subject) -> str:
     counts = [f"{sum(v.count for v in each):,} {word}" for word, each in ends.items() if each]
     where = ", ".join(filter(None, [subject.engine, place(subject.file, subject.line)]))
     return f"{subject.function} ({where}): " + "; ".join(filter(None, [", ".join(parts), *counts]))
-
-
-def _dtypes(verdict: Verdict) -> list[str]:
-    sides = (verdict.figures.a, verdict.figures.b) if verdict.figures else ()
-    return [side.dtype for side in sides if side]
 
 
 def _ending(code: int) -> str:
