@@ -41,10 +41,8 @@ class Calls:
         self.by_callee: dict[str, list[Call]] = defaultdict(list)
         found = dict.fromkeys(map(identity, records))
         for event, name, caller, file, line, reason in found:
-            if (
-                event == Event.SKIPPED
-                and (Event.FALLBACK, name, caller, file, line, reason) in found
-            ):
+            as_fallback = Event.FALLBACK, name, caller, file, line, reason
+            if event == Event.SKIPPED and as_fallback in found:
                 continue  # one decision, logged as both
             call = Call(name, caller, file, line, DECISIONS[event], reason)
             self._by_caller[caller].append(call)

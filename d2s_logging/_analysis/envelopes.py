@@ -84,14 +84,13 @@ class Envelopes:
 
     def _search(self, value: Fields) -> Iterator[Entry]:
         hits, total = value["hits"].get("hits", ()), value["hits"].get("total", 0)
-        if isinstance(total, dict) and total.get("relation") == "gte":
+        total = total if isinstance(total, dict) else {"value": total}
+        if total.get("relation") == "gte":
             self._gaps[
                 f"A search found at least {total['value']:,} hits, so its response may hold only "
                 "part of them. Set track_total_hits, and give every page."
             ] = None
-        ids = self._hits.setdefault(
-            int(total["value"] if isinstance(total, dict) else total), set()
-        )
+        ids = self._hits.setdefault(int(total["value"]), set())
         ids.update(f"{hit.get('_index')}/{hit.get('_id') or len(ids)}" for hit in hits)
         if value.get("timed_out") or value.get("_shards", {}).get("failed"):
             self._gaps["A search timed out or lost a shard: it has only part of its hits."] = None

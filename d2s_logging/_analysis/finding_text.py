@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Final, Protocol
+from typing import Final
 
+from d2s_logging._analysis.baseline import Side
 from d2s_logging._analysis.findings import Finding
 from d2s_logging._analysis.phrases import counted, duration, first_few, place, ranks
 from d2s_logging._analysis.ranking import families
+from d2s_logging._analysis.verdict import Run
 from d2s_logging._core.terminal import paint, printable
 from d2s_logging._model.fields import Placement, Stage
 
@@ -33,15 +35,8 @@ _MOST_IN_FULL: Final = 4
 Rows = list[tuple[str, str]]
 """Labels, and the text of each."""
 
-
-class Scope(Protocol):
-    """What a finding's words need of its run."""
-
-    @property
-    def ranks(self) -> list[int]: ...
-
-    @property
-    def complete(self) -> bool: ...
+Scope = Run | Side
+"""What a finding's words need of its run: the ranks, and whether it is complete."""
 
 
 def say(text: str, style: str = "", colour: bool = False) -> str:

@@ -97,17 +97,11 @@ def read_side(records: Iterable[Fields], log: str, notes: list[str]) -> Side:
 
 def _entry(fields: Fields) -> _Entry:
     process = str(fields.get(Key.PROCESS)), int(fields.get(Key.PID, 0))
-    place = int(fields.get(Key.RANK, 0)), str(fields[Key.PROBE_LABEL])
-    name = Name(
-        *place, int(fields.get(Key.PROBE_OCCURRENCE, 0)), fields.get(Key.PROBE_GRADIENT) is True
-    )
-    return _Entry(
-        process,
-        str(fields.get(Key.TIMESTAMP)),
-        int(fields.get(Key.SEQUENCE, 0)),
-        name,
-        probed_of(fields),
-    )
+    time, sequence = str(fields.get(Key.TIMESTAMP)), int(fields.get(Key.SEQUENCE, 0))
+    rank, label = int(fields.get(Key.RANK, 0)), str(fields[Key.PROBE_LABEL])
+    occurrence = int(fields.get(Key.PROBE_OCCURRENCE, 0))
+    name = Name(rank, label, occurrence, fields.get(Key.PROBE_GRADIENT) is True)
+    return _Entry(process, time, sequence, name, probed_of(fields))
 
 
 def _numbered(entries: list[_Entry]) -> Iterator[tuple[Name, Probed]]:
@@ -133,8 +127,6 @@ def probed_of(fields: Fields) -> Probed:
     def optional(key: str, kind: Any) -> Any:
         return None if fields.get(key) is None else kind(fields[key])
 
-    figures = (Key.PROBE_MIN, Key.PROBE_MAX, Key.PROBE_MEAN, Key.PROBE_NORM)
-    low, high, mean, norm = (optional(key, _number) for key in figures)
     probed = Probed(
         file=optional(Key.FILE, str),
         line=optional(Key.LINE, int),
@@ -142,10 +134,10 @@ def probed_of(fields: Fields) -> Probed:
         dtype=str(fields[Key.PROBE_DTYPE]),
         nan_count=_number(int(fields[Key.PROBE_NANS])),
         inf_count=_number(int(fields[Key.PROBE_INFS])),
-        min=low,
-        max=high,
-        mean=mean,
-        l2_norm=norm,
+        min=optional(Key.PROBE_MIN, _number),
+        max=optional(Key.PROBE_MAX, _number),
+        mean=optional(Key.PROBE_MEAN, _number),
+        l2_norm=optional(Key.PROBE_NORM, _number),
         head=optional(Key.PROBE_HEAD, lambda head: [x if x is None else _number(x) for x in head]),
         fingerprint=optional(Key.PROBE_FINGERPRINT, lambda sums: list(map(_number, sums))),
         engine=optional(Key.ENGINE, str),

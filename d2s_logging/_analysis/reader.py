@@ -1,6 +1,5 @@
 """The records of logs, as a stream, whatever they arrived in."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final
 
@@ -19,7 +18,6 @@ _MOST_UNJOINED: Final = 1000
 _MOST_FALSE_STARTS: Final = 8
 _MARK: Final = f'"{Key.SCHEMA}"'.encode()
 _PROCESS: Final = (Key.RUN, Key.RANK, Key.PID, Key.PROCESS)  # older logs lack the last
-_DECODER: Final = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 def entries(path: str, notes: list[str]) -> Iterator[Entry]:
@@ -130,7 +128,7 @@ class Reader:
         start = text.find('{"') if _MARK in line else -1
         while start >= 0 and false_starts < _MOST_FALSE_STARTS:
             try:
-                value, end = _DECODER.raw_decode(text, start)
+                value, end = sources.DECODER.raw_decode(text, start)
             except (ValueError, RecursionError):
                 false_starts, end = false_starts + 1, start + 1
             else:

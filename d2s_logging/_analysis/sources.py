@@ -23,7 +23,8 @@ _OURS: Final = re.compile(rb'd2s(?:[._@]schema|\\?"\s*:\s*\{)')
 _UTF_16: Final = re.compile(rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){4}|(?:\0[\t-~]){4}")
 _SPREAD: Final = re.compile(r"\ufeff?\s*(?:(?P<array>\[)(?=\s*\{)|(?=\{[ \t\r]*\n))")
 _BETWEEN: Final = re.compile(r"[\s,]*(?P<end>\])?")
-_DECODER: Final = json.JSONDecoder(parse_constant=lambda _: None)
+
+DECODER: Final = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 class LogError(Exception):
@@ -198,7 +199,7 @@ def _one_value_a_line(blocks: Iterator[bytes], name: str, remarks: Remarks) -> I
             at, in_array = ahead.end(), not in_array
             continue
         try:
-            value, end = _DECODER.raw_decode(text, ahead.end())
+            value, end = DECODER.raw_decode(text, ahead.end())
         except json.JSONDecodeError as error:
             if text.find("\n", error.pos) < 0 and read_more():  # it was only cut off
                 continue

@@ -97,15 +97,15 @@ class _Judge:
         subject.gradients += len(eager.results) * (step.kind == steps.GRADIENT)
         subject.trials += [step.inputs] * (step.kind == steps.EXPORT)
         subject.values += len(eager.results) + len(eager.changed)
-        origins = (
-            (call[EAGER], call[COMPILED]) if step.kind == steps.GRADIENT else (eager, compiled)
-        )
+        origin = call if step.kind == steps.GRADIENT else sides
+        origins = origin[EAGER], origin[COMPILED]
         found = self._mismatches(eager, compiled, *origins)
         worst = max(found, key=lambda mismatch: mismatch.gap, default=None)
         if worst is None:
             self._note_stale(eager, compiled)
-        elif excuse := self._excuse(eager, compiled, *origins) or _doubt(worst):
-            self._note(subject.cant_tell, identity, step, _Mismatch(worst.gap, worst.path, excuse))
+        elif (excuse := self._excuse(eager, compiled, *origins)) or worst.gap == Gap.UNCLEAR:
+            doubt = _Mismatch(worst.gap, worst.path, excuse or _ROUNDING)
+            self._note(subject.cant_tell, identity, step, doubt)
         else:
             verdict = self._note(subject.differences, identity, step, worst)
             self.first = self.first or verdict
@@ -222,10 +222,6 @@ class _Judge:
         if self._has_parted and (is_blind or eager.kind == steps.GRADIENT):
             return _FOLLOWS
         return None
-
-
-def _doubt(mismatch: _Mismatch) -> str | None:
-    return _ROUNDING if mismatch.gap == Gap.UNCLEAR else None
 
 
 def _empty(step: Step, side: str) -> Step:
