@@ -1,7 +1,7 @@
 """Runs an export beside its eager model, and leaves the program's state as it was."""
 
 import contextlib
-import dataclasses
+import functools
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
@@ -81,29 +81,27 @@ def check(watcher: Watcher, engine: str, site: Site, find: Callable[[], Iterable
 
 
 def _check(watcher: Watcher, export: Export) -> None:
+    run = functools.partial(_run, watcher, export)
     with _keeping(watcher, export.model):
-        first = next(
-            (each for each in _first_trials(export) if _takes(watcher, export, each)), None
-        )
+        taken = (each for each in _first_trials(export) if not run(each, steps.EAGER).error)
+        first = next(taken, None)
     if first is None:
         step = watcher.new_step(steps.EXPORT, export.engine, export.site, is_counted=False)
         step.problem = "the eager model raised on each input that was made up for it"
         watcher.trail.write(step)
         return
     with _keeping(watcher, export.model):
-        tried = [
-            (each, _run(watcher, export, each, steps.EAGER)) for each in _trials(export, first)
-        ]
+        tried = [(each, run(each, steps.EAGER)) for each in _trials(export, first)]
     with _keeping(watcher, export.model):
         for trial, eager in tried:
             if eager.error:
                 continue
-            exported = _run(watcher, export, trial, steps.COMPILED)
+            exported = run(trial, steps.COMPILED)
             if exported.error != Refusal.__name__:
                 numbered = watcher.new_step(steps.EXPORT, export.engine, export.site)
-                place = {"number": numbered.number, "called_at": numbered.called_at}
                 for step in eager, exported:
-                    watcher.trail.write(dataclasses.replace(step, **place))  # type: ignore[arg-type]
+                    step.number, step.called_at = numbered.number, numbered.called_at
+                    watcher.trail.write(step)
 
 
 def _first_trials(export: Export) -> Iterator[Trial]:
@@ -131,10 +129,6 @@ def _trials(export: Export, first: Trial) -> list[Trial]:
     return [first, first, first._replace(is_other=True), *map(Trial, tried[1:])]
 
 
-def _takes(watcher: Watcher, export: Export, trial: Trial) -> bool:
-    return not _run(watcher, export, trial, steps.EAGER).error
-
-
 def _run(watcher: Watcher, export: Export, trial: Trial, side: str) -> Step:
     site, inputs = export.site, export.inputs(trial)
     step = Step(side, steps.EXPORT, export.engine, site.function or "?", site.path, site.line, 0)
@@ -157,7 +151,7 @@ def _keeping(watcher: Watcher, model: Any) -> Iterator[None]:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         for framework in watcher.frameworks:
-            stack.enter_context(framework.keeping_random_state())
+            framework.keep_random_state(stack)
         for value in state.values.values():
             if owner := watcher.owner(value):
                 stack.callback(owner.keep(value))

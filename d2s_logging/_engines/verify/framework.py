@@ -24,8 +24,8 @@ class Base:
         """Unequal before and after a random operator has run eagerly."""
         raise NotImplementedError
 
-    def keeping_random_state(self) -> contextlib.AbstractContextManager[Any]:
-        """Puts the generator back as it was before the block."""
+    def keep_random_state(self, block: contextlib.ExitStack) -> None:
+        """When the block ends, put the generator back as it is now."""
         raise NotImplementedError
 
     def owns(self, value: object) -> bool:

@@ -28,6 +28,7 @@ _TRANSLATOR: Final = "paddle.jit.dy2static.program_translator"
 class Framework(Base):
     name = "paddle"
     read = staticmethod(in_paddle.read)
+    seed = staticmethod(paddle.seed)
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
@@ -42,19 +43,11 @@ class Framework(Base):
             replace("paddle.jit:save", self._saving),
         ]
 
-    def seed(self, seed: int) -> None:
-        paddle.seed(seed)
-
     def random_state(self) -> object:
         return pickle.dumps(paddle.get_rng_state())
 
-    @contextlib.contextmanager
-    def keeping_random_state(self) -> Iterator[None]:
-        state = paddle.get_rng_state()
-        try:
-            yield
-        finally:
-            paddle.set_rng_state(state)
+    def keep_random_state(self, block: contextlib.ExitStack) -> None:
+        block.callback(paddle.set_rng_state, paddle.get_rng_state())
 
     def owns(self, value: object) -> bool:
         return issubclass(type(value), paddle.Tensor)

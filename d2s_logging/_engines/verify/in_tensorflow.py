@@ -37,6 +37,7 @@ _OWN_FILES: Final = tf.__file__.removesuffix("__init__.py")
 class Framework(Base):
     name = "tensorflow"
     read = staticmethod(in_tensorflow.read)
+    seed = staticmethod(tf.random.set_seed)
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._draws = watcher, 0
@@ -54,21 +55,13 @@ class Framework(Base):
             replace("tensorflow.python.saved_model.save:save_and_return_nodes", self._saving),
         ]
 
-    def seed(self, seed: int) -> None:
-        tf.random.set_seed(seed)
-
     def random_state(self) -> object:
         return self._draws
 
-    @contextlib.contextmanager
-    def keeping_random_state(self) -> Iterator[None]:
+    def keep_random_state(self, block: contextlib.ExitStack) -> None:
         seeds = getattr(context.context(), "_rng", None)  # each eager operator takes one from it
-        state = seeds and seeds.getstate()
-        try:
-            yield
-        finally:
-            if seeds:
-                seeds.setstate(state)
+        if seeds:
+            block.callback(seeds.setstate, seeds.getstate())
 
     def owns(self, value: object) -> bool:
         return issubclass(type(value), tf.__internal__.EagerTensor | tf.Variable)

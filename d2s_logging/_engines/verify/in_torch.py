@@ -25,6 +25,7 @@ _OWN_COMPILES: Final = ("torch._higher_order_ops", "torch.nn.attention")  # even
 class Framework(Base):
     name = "torch"
     owns, read = staticmethod(in_torch.owns), staticmethod(in_torch.read)
+    seed = staticmethod(torch.manual_seed)
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
@@ -35,17 +36,14 @@ class Framework(Base):
             replace("torch.export:export", self._exporting),
         ]
 
-    def seed(self, seed: int) -> None:
-        torch.manual_seed(seed)
-
     def random_state(self) -> object:
         states = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
         with torch._C._DisableFuncTorch(), torch.utils._python_dispatch._disable_current_modes():
             return [state.numpy().tobytes() for state in (torch.get_rng_state(), *states)]
 
-    def keeping_random_state(self) -> Any:
+    def keep_random_state(self, block: contextlib.ExitStack) -> None:
         count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-        return torch.random.fork_rng(range(count))
+        block.enter_context(torch.random.fork_rng(range(count)))
 
     def is_weight(self, tensor: Any) -> bool:
         return bool(tensor.requires_grad and tensor.is_leaf)
@@ -155,11 +153,9 @@ def _exports(model: Any, program: Any) -> Iterator[Export]:
         for symbol in size.node.expr.free_symbols if isinstance(size, torch.SymInt) else ():
             if (bounds := program.range_constraints.get(symbol)) is not None:
                 sizes = size.node.shape_env
-                example = int(
-                    (getattr(sizes, "backed_var_to_val", None) or sizes.var_to_val)[symbol]
-                )
+                known = getattr(sizes, "backed_var_to_val", None) or sizes.var_to_val
                 most = int(min(bounds.upper, Dimension().most))
-                dimensions[symbol] = Dimension(example, max(int(bounds.lower), 1), most)
+                dimensions[symbol] = Dimension(int(known[symbol]), max(int(bounds.lower), 1), most)
 
     def inputs(trial: Trial) -> list[Any]:
         generator = torch.Generator().manual_seed(SEED)
