@@ -139,11 +139,8 @@ def _run(is_nested: bool, tensor: Any, label: str, number: int) -> None:
 
 def _hook(operator: Any, tensor: Any, label: str, number: int) -> None:
     """AOTAutograd traces the hook, and so puts the probe in the backward graph."""
-    if (
-        (probe := registry().probes.get(number))
-        and tensor.requires_grad
-        and torch.is_grad_enabled()
-    ):
+    probe = registry().probes.get(number)
+    if probe and tensor.requires_grad and torch.is_grad_enabled():
         with record.trapped(probe):
             record.hook_gradient(tensor, probe, lambda _, x: operator(x.detach(), label, number))
 

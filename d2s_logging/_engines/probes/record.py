@@ -81,10 +81,8 @@ def tap_gradient(probe: Probe, gradient: Any) -> None:
 
 def hook_gradient(tensor: Any, probe: Probe, receive: Callable[[Probe, Any], object]) -> None:
     """Have a Paddle or torch tensor's gradient passed to `receive`."""
-    hook, hooks = (
-        GradientHook(functools.partial(receive, probe), tensor.is_leaf),
-        ledger().leaf_hooks,
-    )
+    hook = GradientHook(functools.partial(receive, probe), tensor.is_leaf)
+    hooks = ledger().leaf_hooks
     if not tensor.is_leaf:
         tensor.register_hook(hook)
     elif (key := (id(tensor), probe)) in hooks:
