@@ -10,7 +10,6 @@ from d2s_logging import _engines
 from d2s_logging._app import config_file, launch
 from d2s_logging._core import launchers
 from d2s_logging._core.notices import warn
-from d2s_logging._core.process import WorkerConfig
 from d2s_logging._core.routes import Route, Sink
 from d2s_logging._core.runtime import runtime
 from d2s_logging._core.settings import Layer, logger
@@ -34,7 +33,7 @@ def activate(layer: Layer, values: Mapping[str, Any]) -> None:
     with runtime.lock:
         settings.update(layer, values)
     open_sinks(refuse=layer is settings.cli and launch.flags().get("pid") == os.getpid())
-    WorkerConfig(_inherit, _inherited_state).install()
+    WorkerConfig().install()
     _engines.attach()  # outside the lock: it imports, and an import can be waiting to log
 
 
@@ -176,13 +175,27 @@ def _at_exit() -> None:
     logging.shutdown(runtime.config_handlers)
 
 
-def _inherited_state() -> tuple[Any, ...]:
-    return runtime.active, emitter.run, settings.api, settings.dict_config
+class WorkerConfig:
+    """Has each spawned worker call `_inherit`, with the settings at the time of its start.
+
+    A `Process` takes a copy of its parent's `_config`, and is pickled with it. Unlike a variable,
+    that reaches no other kind of child.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (runtime.active, emitter.run, settings.api, settings.dict_config)
+
+    def install(self) -> None:
+        """Pass the settings to spawned workers."""
+        import multiprocessing
+
+        getattr(multiprocessing.current_process(), "_config", {})["d2s_logging"] = self
 
 
-def _inherit(active: bool, run: str, api: Layer, dict_config: Layer) -> None:
+def _inherit(active: bool, run: str, api: Layer, dict_config: Layer) -> WorkerConfig:
     """A spawned worker logs as its parent does."""
     if active:
         os.environ[launchers.RUN_VARIABLE] = run
         settings.update(settings.dict_config, dict_config)
         activate(settings.api, api)
+    return WorkerConfig()

@@ -1,4 +1,4 @@
-"""The life of this process: what it runs, how it ends, and what its workers inherit.
+"""The life of this process: what it runs, and how it ends.
 
 No signal handler is installed: one would change how and when the program dies.
 """
@@ -8,15 +8,12 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import Any, Final
 
 from d2s_logging._core.context import safe_str
 from d2s_logging._model.fields import ENGINE_VERSIONS, Fields, Key
 from d2s_logging._model.hints import version_of
 from d2s_logging._model.version import VERSION
 from d2s_logging._trap import suppress
-
-_CONFIG_KEY: Final = "d2s_logging"
 
 
 class Process:
@@ -84,33 +81,6 @@ def fatal_error() -> BaseException | None:
 def exception_fields(error: BaseException) -> Fields:
     """An error's type and message."""
     return {Key.EXCEPTION_TYPE: type(error).__name__, Key.EXCEPTION_MESSAGE: safe_str(error)}
-
-
-class WorkerConfig:
-    """Has each spawned worker call `receive(*state())`, with the state at the time of its start.
-
-    A `Process` takes a copy of its parent's `_config`, and is pickled with it. Unlike a variable,
-    that reaches no other kind of child.
-    """
-
-    def __init__(self, receive: Callable[..., None], state: Callable[[], tuple[Any, ...]]) -> None:
-        self._receive, self._state = receive, state
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (self._receive, self._state, self._state())
-
-    def install(self) -> None:
-        """Pass the settings to spawned workers."""
-        import multiprocessing
-
-        getattr(multiprocessing.current_process(), "_config", {})[_CONFIG_KEY] = self
-
-
-def _inherit(
-    receive: Callable[..., None], state: Callable[[], tuple[Any, ...]], values: tuple[Any, ...]
-) -> WorkerConfig:
-    receive(*values)
-    return WorkerConfig(receive, state)
 
 
 def _is_worker() -> bool:
