@@ -30,7 +30,7 @@ def load(name: str) -> None:
         path = Path(name).expanduser().absolute()
         os.environ[VARIABLE] = str(path)  # for a child that starts elsewhere
         config = _checked(_parse(path))
-        empty_logs_once(config.get("handlers", {}).values())
+        empty_logs_once(config)
         with _importable(), _apart() as made:
             from logging.config import dictConfig
 
@@ -43,7 +43,7 @@ def load(name: str) -> None:
 def empty_logs(name: str) -> None:
     """Empty the file's `mode: w` logs before a job starts. `load` tells of a bad file."""
     with suppress(Exception):
-        empty_logs_once(_checked(_parse(Path(name))).get("handlers", {}).values())
+        empty_logs_once(_checked(_parse(Path(name))))
 
 
 def _parse(path: Path) -> object:
@@ -75,10 +75,9 @@ def _checked(config: Any) -> dict[str, Any]:
         _check_keys(config.get(section, {}), repr(section))
         for name, entry in config.get(section, {}).items():
             _check_entry(entry, f"'{section}.{name}'", _LOGGER_KEYS if section == "loggers" else ())
-    for entry in config.get("filters", {}).values():
+    for name, entry in config.get("filters", {}).items():
         if "class" in entry:  # `dictConfig` would make a filter that does nothing
             entry.setdefault("()", entry.pop("class"))
-    for name, entry in config.get("filters", {}).items():
         if "()" not in entry and (unused := sorted(map(str, entry.keys() - {"name"}))):
             raise ValueError(f"'filters.{name}' has the key {unused[0]!r}, but no 'class' or '()'")
     _check_entry(config.get("root", {}), "'root'", _LOGGER_KEYS)
@@ -124,17 +123,14 @@ def _importable() -> Iterator[None]:
     """
     script = Path(sys.argv[0] if sys.argv else "")
     own = str(script.resolve().parent if script.is_file() else Path.cwd())
-    folders = [] if _is_safe_path() else [own, os.environ.setdefault(_FOLDER_VARIABLE, own)]
+    is_safe_path = getattr(sys.flags, "safe_path", sys.flags.isolated)
+    folders = [] if is_safe_path else [own, os.environ.setdefault(_FOLDER_VARIABLE, own)]
     folders = [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
     sys.path[:0] = folders
     try:
         yield
     finally:
         sys.path[:] = [folder for folder in sys.path if folder not in folders]
-
-
-def _is_safe_path() -> bool:
-    return bool(getattr(sys.flags, "safe_path", sys.flags.isolated))
 
 
 @contextlib.contextmanager

@@ -14,10 +14,10 @@ from d2s_logging._model.fields import Key
 _EMPTIED_VARIABLE: Final = "_D2S_LOGS_EMPTIED"
 
 
-def empty_logs_once(entries: Iterable[dict[str, Any]]) -> None:
+def empty_logs_once(config: dict[str, Any]) -> None:
     """Only a job's first process empties a `mode: w` file. All then append, so none overwrites."""
     is_first = _EMPTIED_VARIABLE not in os.environ and not given_fields().get(Key.RANK)
-    for entry in entries:
+    for entry in config.get("handlers", {}).values():
         mode, name = entry.get("mode"), entry.get("filename")
         rotates = entry.get("maxBytes")  # such a handler appends, whatever its mode
         if isinstance(mode, str) and isinstance(name, str) and "w" in mode and not rotates:

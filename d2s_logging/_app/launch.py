@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Final
 
-from d2s_logging._core.launchers import new_id
+from d2s_logging._core.launchers import FAMILY_VARIABLE, new_id
 
 AUTO_VARIABLE: Final = "D2S_AUTO"
 IDLE_VARIABLE: Final = "_D2S_SAY_IDLE"  # the pid that should say so if it imports no engine
@@ -21,11 +21,8 @@ def environment(settings: dict[str, Any], switches: list[str], is_parent: bool) 
         "folder": str(Path.cwd()),
     }
     ours = {AUTO_VARIABLE: "1", _FLAGS_VARIABLE: json.dumps(given)}
-    return {
-        "_D2S_FAMILY": new_id(),
-        **os.environ,
-        **ours,
-    }  # as `startup` does, for a shell's children
+    family = {FAMILY_VARIABLE: new_id()}  # as `startup` does, for a shell's children
+    return {**family, **os.environ, **ours}
 
 
 def flags() -> dict[str, Any]:

@@ -17,7 +17,7 @@ from d2s_logging._model.fields import Fields, Key
 from d2s_logging._trap import suppress
 
 RUN_VARIABLE: Final = "D2S_RUN_ID"
-_FAMILY_VARIABLE: Final = "_D2S_FAMILY"  # set by a parent that logs nothing itself
+FAMILY_VARIABLE: Final = "_D2S_FAMILY"  # set by a parent that logs nothing itself
 
 _RANKS: Final = (  # innermost first
     *("RANK", "PADDLE_TRAINER_ID", "TF_CONFIG"),
@@ -40,7 +40,7 @@ def new_id() -> str:
 def run_id() -> str:
     """Kept in the environment, so that child processes share it."""
     if not (known := _variable(RUN_VARIABLE)):
-        known = os.environ[RUN_VARIABLE] = _launch_id() or _variable(_FAMILY_VARIABLE) or new_id()
+        known = os.environ[RUN_VARIABLE] = _launch_id() or _variable(FAMILY_VARIABLE) or new_id()
     return known
 
 
