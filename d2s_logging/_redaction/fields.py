@@ -15,7 +15,7 @@ from d2s_logging._redaction import graphs
 from d2s_logging._redaction.lexer import Source, unescape
 from d2s_logging._redaction.likeness import is_secret
 from d2s_logging._redaction.literals import strip_literals
-from d2s_logging._redaction.masking import TooLargeError, mask_secrets, secrets_in, unless_allowed
+from d2s_logging._redaction.masking import Withheld, mask_secrets, secrets_in, unless_allowed
 from d2s_logging._redaction.matches import BLANK, MARKER, marker, mask, outside_markers
 from d2s_logging._redaction.names import Credential, Level, credential
 from d2s_logging._redaction.policy import Mode, Policy
@@ -36,10 +36,6 @@ _ONLY_JSON: Final = (
     | orjson.OPT_PASSTHROUGH_SUBCLASS
 )
 _LONGEST_GLANCE: Final = 4000  # bytes
-
-
-class _Withheld(Exception):
-    """A whole field goes. Its argument is the value of `d2s.redaction.withheld`."""
 
 
 class _Layout(NamedTuple):
@@ -129,7 +125,7 @@ class _Redaction:
                 if key == Key.CODE:
                     self._code(value, out)
                 elif key not in KEYS and _is_undeclared(key):
-                    raise _Withheld("undeclared")
+                    raise Withheld("undeclared")
                 elif self.mode:
                     out[key] = self._field(key, value)
             except Exception as error:
@@ -138,8 +134,7 @@ class _Redaction:
         return out, self.count
 
     def _withhold(self, out: Fields, key: str, error: Exception) -> None:
-        why = "too_large" if isinstance(error, TooLargeError) else "error"
-        why = error.args[0] if isinstance(error, _Withheld) else why
+        why = error.args[0] if isinstance(error, Withheld) else "error"
         if why != "mode" or Key.WITHHELD not in out:
             out[Key.WITHHELD] = why
         if why != "mode" and key == Key.CODE:
@@ -204,20 +199,16 @@ class _Redaction:
             code = self._stripped(code, graph, graph)
             if graph:
                 code = self._counted(graphs.strip_numbers(code))
-            if graph and not self._was(_LITERALS):
-                code = self._counted(
-                    mask(code, self.policy.memory.run_time.in_generated_names(code))
-                )
+            if graph and self.fields.get(Key.REDACTION_MODE) not in _AT_LEAST[_LITERALS]:
+                spans = self.policy.memory.run_time.in_generated_names(code)
+                code = self._counted(mask(code, spans))
         elif self.mode:
             code = self._text(code, graph, graph)
         if self.mode == _SOURCE:  # or a reader could try numbers until the hash fits
             code = _ANY_NUMBER.sub("0", code)
         out.update(code_fields(code))
         if self.mode == _SOURCE:
-            raise _Withheld("mode")
-
-    def _was(self, mode: Mode) -> bool:
-        return self.fields.get(Key.REDACTION_MODE) in _AT_LEAST[mode]
+            raise Withheld("mode")
 
     def _strictly(self, key: str, value: Any) -> str:
         """Under `literals` and `source`. Most prose goes, since it can hold a value unquoted."""
@@ -225,11 +216,11 @@ class _Redaction:
             return value
         own_words = key == Key.REASON_TEXT and self.fields.get(Key.EVENT) == Event.DROPPED
         if self.mode == _SOURCE or not (key in _MESSAGES or own_words):
-            raise _Withheld("mode")
+            raise Withheld("mode")
         if isinstance(value, dict):  # a structured message
             value = value.get("event")
         if not isinstance(template := self.fields.get(Key.MESSAGE_TEMPLATE, value), str):
-            raise _Withheld("mode")
+            raise Withheld("mode")
         return self._stripped(template)
 
     def _argument(self, value: Any) -> Any:

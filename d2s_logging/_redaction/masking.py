@@ -17,8 +17,8 @@ MAX_SIZE: Final = 16_000_000  # characters
 _CACHED_SIZE: Final = 2000
 
 
-class TooLargeError(Exception):
-    """The text is over MAX_SIZE."""
+class Withheld(Exception):
+    """A whole text or field goes. Its argument is the value of `d2s.redaction.withheld`."""
 
 
 def redact_text(text: str, policy: Policy) -> str:
@@ -32,8 +32,8 @@ def redact_text(text: str, policy: Policy) -> str:
         if policy.mode == Mode.SECRETS:
             return masked
         return mask_secrets(strip_code(text)[0], policy)[0]
-    except TooLargeError:
-        return marker("too-large")
+    except Withheld as why:
+        return marker(why.args[0])
     except Exception as error:
         reraise_foreign(error)
         return marker("error")
@@ -71,7 +71,7 @@ def secrets_in(source: Source, policy: Policy, is_name: bool = False) -> list[Sp
     """The places of a text's own secrets, which are learnt, and of remembered ones."""
     text, known = source.text, policy.memory.secrets
     if len(text) > MAX_SIZE:
-        raise TooLargeError
+        raise Withheld("too_large")
     spans, wholes = find_secrets(source, policy.memory.words.clues(text), random=not is_name)
     if policy.allowed:
         spans = unless_allowed(text, spans, policy.allowed)
