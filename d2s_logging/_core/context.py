@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 import orjson
@@ -97,17 +97,13 @@ def json_value(value: object, depth: int = 6) -> Any:
 
 def safe_repr(value: object) -> str:
     """`repr`, even of an object whose own raises."""
-    try:
-        return repr(value)
-    except Exception as error:
-        reraise_foreign(error)
-        return f"<unprintable {type(value).__name__}>"
+    return safe_str(value, repr)
 
 
-def safe_str(value: object) -> str:
-    """`str`, even of an object whose own raises."""
+def safe_str(value: object, show: Callable[[object], str] = str) -> str:
+    """`str`, or `show`, even of an object whose own raises."""
     try:
-        return str(value)
+        return show(value)
     except Exception as error:
         reraise_foreign(error)
         return f"<unprintable {type(value).__name__}>"

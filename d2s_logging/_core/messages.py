@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from d2s_logging._core.code import Site
-from d2s_logging._core.context import bound_fields, safe_str
+from d2s_logging._core.context import bound_fields
 from d2s_logging._core.conversion import current
+from d2s_logging._core.process import exception_fields
 from d2s_logging._core.runtime import emit, runtime
 from d2s_logging._core.templates import error_of, fill, text_fields
 from d2s_logging._model.events import LEVELS, Event
@@ -50,7 +51,6 @@ def _fields(msg: object, args: tuple[object, ...], options: Options, lead: str =
     if type(extra := options.get("extra")) is dict or isinstance(extra, Mapping):
         fields |= bound_fields(extra)
     if (raised := error_of(options.get("exc_info"))) is not None:
-        fields[Key.EXCEPTION_TYPE] = type(raised).__name__
-        fields[Key.EXCEPTION_MESSAGE] = safe_str(raised)
+        fields |= exception_fields(raised)
         fields[Key.EXCEPTION_STACK] = "".join(traceback.format_exception(raised))
     return fields

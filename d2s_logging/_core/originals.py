@@ -8,11 +8,7 @@ import linecache
 import os
 from typing import Final
 
-from d2s_logging._model.fields import Sensitivity, keys_of
 from d2s_logging._redaction import Policy, remember, remember_variables
-
-QUOTING: Final = keys_of(Sensitivity.CODE, Sensitivity.TEXT, Sensitivity.MESSAGE)
-"""The keys whose text can quote an original."""
 
 _CAPACITY: Final = 4096
 
@@ -49,7 +45,3 @@ class Originals:
             remember(text := "".join(linecache.getlines(path)), policy)
             policy.memory.run_time.add_source(text)
             self._unread.discard(path)  # only now, or another thread could log before it is learnt
-
-    def forget(self) -> None:
-        """Read everything again, since redaction's memory was emptied."""
-        self._seen, self._unread, self._environment = set(), set(), None

@@ -8,13 +8,12 @@ from types import FrameType
 from typing import Final
 
 from d2s_logging._core.code import Code, Site, render
-from d2s_logging._core.originals import QUOTING
 from d2s_logging._core.parsers import ALL_PASSES, selects
 from d2s_logging._core.paths import is_in_project
 from d2s_logging._core.process import exception_fields
 from d2s_logging._core.runtime import emit, runtime, wanted
 from d2s_logging._model.events import FINAL_LEVEL, FINDINGS, Event
-from d2s_logging._model.fields import Fields, Key, Language
+from d2s_logging._model.fields import QUOTING, Fields, Key, Language
 from d2s_logging._model.hints import NO_FIX
 from d2s_logging._model.reasons import Reason
 from d2s_logging._redaction import RunTimeKey, redact_fields
@@ -89,10 +88,9 @@ class Reporter:
         suspect = event in _UNCONVERTED and reason not in _HARMLESS
         if (modules := runtime.emitter.modules).rules:
             self.involves(site.path if site else None)
+            # Such a callee is traced, but its calls aren't told.
             unseen = suspect and reason is not Reason.LIBRARY and Key.CALLEE in (fields or ())
-            if unseen and (
-                mode := modules.of_imported()
-            ):  # it is traced, but its calls aren't told
+            if unseen and (mode := modules.of_imported()):
                 modules.note(mode, self._receivers())
         on = wanted(event)
         if not (on or suspect):

@@ -134,7 +134,7 @@ class Runtime:
             self.config_file = self._timer = None
             self._losses_due, self._loss_pause = 0.0, _COUNTS_DUE
             self.settings.reset()
-            self.originals.forget()
+            self.originals = Originals()  # redaction forgets too, so all must be read again
             self.emitter.forget()
             self.losses.forget_causes()
             self.pass_names.clear()

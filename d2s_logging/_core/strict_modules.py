@@ -7,13 +7,12 @@ from typing import Final
 
 from d2s_logging._core.paths import module_of, short_path
 from d2s_logging._model.events import Event
-from d2s_logging._model.fields import Fields, Key, Language, Sensitivity, keys_of
+from d2s_logging._model.fields import QUOTING, Fields, Key, Language
 from d2s_logging._redaction import Mode
 from d2s_logging._redaction.policy import Modules
 
 _OWN_FILES: Final = (Key.FILE, Key.DEFINITION_FILE)
 _FILES: Final = (*_OWN_FILES, Key.CALLER_FILE, Key.CAUSE_FILE, Key.ROOT_FILE, Key.RELATED_FILE)
-_QUOTING: Final = keys_of(Sensitivity.CODE, Sensitivity.TEXT, Sensitivity.MESSAGE)
 _CITED_FILE: Final = re.compile(r"""(?<![^\s"'(\[<=])[^\s"'(\[<=]+\.py\b""")
 _OF_ANY_GRAPH: Final = (Event.EXPORTED, Event.RUN_FINISHED)
 _CAPACITY: Final = 100_000
@@ -64,7 +63,7 @@ class StrictModules:
         if fields.get(Key.CODE_LANGUAGE) == Language.PYTHON and event != Event.MESSAGE:
             return max(own, *(self.of_path(fields.get(key)) for key in _OWN_FILES))
         paths = {fields.get(key) for key in _FILES}
-        for key in _QUOTING.intersection(fields):
+        for key in QUOTING.intersection(fields):
             paths.update(_CITED_FILE.findall(str(fields[key])))
         modes = [own, self.taken_in(fields), *map(self.of_path, paths)]
         after_tracing = Key.STAGE in fields or Key.CONVERSION not in fields

@@ -241,3 +241,7 @@ ENGINE_VERSIONS: Final = {
 def keys_of(*sensitivities: Sensitivity) -> frozenset[str]:
     """The keys that are declared with any of these sensitivities."""
     return frozenset(key for key, field in FIELDS.items() if field.sensitivity in sensitivities)
+
+
+QUOTING: Final = keys_of(Sensitivity.CODE, Sensitivity.TEXT, Sensitivity.MESSAGE)
+"""The keys whose text can quote the user's files or environment."""
