@@ -62,17 +62,19 @@ class Pipeline:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        ensure_sinks()
         conversion = self._conversion
-        if error is None:
-            if self._latest is not None:
-                conversion.final(self._latest)
-            conversion.finished()
-        elif isinstance(error, Exception):
-            stack = [_line_of(frame, line=line) for frame, line in traceback.walk_tb(trace)]
-            conversion.failed(error, stack=stack)
-        conversion.__exit__()
-        self._latest = self._text = conversion.unlogged = None
+        try:
+            ensure_sinks()
+            if error is None:
+                if self._latest is not None:
+                    conversion.final(self._latest)
+                conversion.finished()
+            elif isinstance(error, Exception):
+                stack = [_line_of(frame, line=line) for frame, line in traceback.walk_tb(trace)]
+                conversion.failed(error, stack=stack)
+        finally:  # Ctrl-C can come while a sink writes
+            conversion.__exit__()
+            self._latest = self._text = conversion.unlogged = None
 
     def source(self, code: Code) -> None:
         """The code before any pass."""

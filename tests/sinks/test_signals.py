@@ -10,6 +10,7 @@ import pytest
 import structlog
 
 from d2s_logging import OTelHandler, configure, conversion, shutdown, translator
+from d2s_logging._core.conversion import current
 
 
 class Preempted(BlockingIOError, FileNotFoundError):
@@ -84,3 +85,4 @@ def test_a_signal_handlers_exception_is_never_swallowed(receiver, monkeypatch, r
         handler.close()
     assert len(results) > 3
     assert all(results)
+    assert current() is None
