@@ -1,14 +1,17 @@
 """A log is a file: it may hold any text and any JSON value."""
 
+import gzip
 import os
 import subprocess
 import sys
 
 import pytest
 from analysis.logs import a_break, a_run, d2s, record, shown, write
+from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from d2s_logging._app.cli import main
 from d2s_logging._model.events import Event
 from d2s_logging._model.fields import KEYS, Key
 
@@ -73,6 +76,26 @@ def test_logged_text_cannot_steer_a_terminal_or_forge_a_line(tmp_path, options):
     assert "[2J" in output
     assert not set(output) & set("\x1b\x9b\x07\r\u202e")
     assert "\nforged" not in output
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *([name, "missing{}"] for name in ("show", "scrub")),
+        *([name, "missing{}", "run.jsonl"] for name in ("diff", "compare")),
+        *([name, "cut{}.gz"] for name in ("show", "scrub")),
+        *(["report", "run.jsonl", "-o", page] for page in ("page{}.html", "page{}.jsonl")),
+    ],
+    ids=" ".join,
+)
+def test_a_files_name_cannot_steer_a_terminal(tmp_path, words):
+    text = "\x1b[2J\x07"
+    write(tmp_path / "run.jsonl", a_run())
+    whole = gzip.compress((tmp_path / "run.jsonl").read_bytes())
+    (tmp_path / f"cut{text}.gz").write_bytes(whole[:-9])
+    output = CliRunner().invoke(main, [word.format(text) for word in words], color=True).output
+    assert r"\x1b[2J\x07" in output
+    assert text not in output
 
 
 def test_a_terminal_that_lacks_a_character_gets_its_escape(tmp_path):

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from d2s_logging._analysis.archive import Archive
+from d2s_logging._analysis.finding_text import say
 from d2s_logging._analysis.page import render
 from d2s_logging._app.cli.show import Unreadable, analyse
 
@@ -27,7 +28,7 @@ def report(logs: tuple[str, ...], output: Path) -> None:
     """
     inputs = (Path(log).resolve() for log in logs)
     if output.suffix.lower() in (".jsonl", ".gz") or output.resolve() in inputs:
-        raise click.BadParameter(f"{output} names a log, not a page.", param_hint="'-o'")
+        raise click.BadParameter(say(f"{output} names a log, not a page."), param_hint="'-o'")
     archive = Archive()
     result = analyse(logs, archive)
     title = Path(logs[0]).name + (f" and {len(logs) - 1} more" if logs[1:] else "")
@@ -37,4 +38,4 @@ def report(logs: tuple[str, ...], output: Path) -> None:
         output.write_text(page, encoding="utf-8", newline="\n")
     except OSError as error:
         raise Unreadable(f"Can't write {output}: {error.strerror}.") from error
-    click.echo(f"Wrote {click.format_filename(output)}", err=True)
+    click.echo(say(f"Wrote {output}"), err=True)

@@ -9,17 +9,15 @@ from pathlib import Path
 
 import click
 
+from d2s_logging._analysis.finding_text import say
 from d2s_logging._analysis.reader import LogError, entries
 from d2s_logging._analysis.sources import name_of
+from d2s_logging._app.cli.show import Unreadable
 from d2s_logging._core.settings import SETTINGS, Settings
 from d2s_logging._core.strict_modules import StrictModules
 from d2s_logging._model.fields import Fields
 from d2s_logging._redaction import Mode, Policy, parse_mode
 from d2s_logging._redaction.logs import redact_log
-
-
-class _Unreadable(click.ClickException):
-    exit_code = 2
 
 
 @click.command()
@@ -55,10 +53,10 @@ def scrub(file: str, mode: str) -> None:
             if not is_stored:
                 out.flush()
     except LogError as error:
-        raise _Unreadable(str(error)) from error
+        raise Unreadable(str(error)) from error
     out.flush()
     for note in notes:
-        click.echo(note, err=True)
+        click.echo(say(note), err=True)
 
 
 def _entries(file: str, notes: list[str]) -> Iterator[bytes | Fields]:
