@@ -18,15 +18,22 @@ def is_strict() -> bool:
     return bool(os.environ.get(STRICT_VARIABLE))
 
 
-def reraise_foreign(error: BaseException) -> None:
-    """Raise a caught error again if it came from a signal handler of the program's."""
+def is_foreign(error: BaseException) -> bool:
+    """Whether a caught error came from a signal handler of the program's."""
     step = error.__traceback__
     handlers = _handler_codes() if step and step.tb_next else ()
     while step and (below := step.tb_next):
         frame = below.tb_frame
         if frame.f_code in handlers or _was_handed(frame, step.tb_frame):
-            raise error
+            return True
         step = below
+    return False
+
+
+def reraise_foreign(error: BaseException) -> None:
+    """Raise a caught error again if it is the program's."""
+    if is_foreign(error):
+        raise error
 
 
 class suppress:

@@ -34,7 +34,7 @@ from d2s_logging._engines.kit.places import frames, is_user_file
 from d2s_logging._model.fields import Key, Placement, Stage
 from d2s_logging._model.hints import hint
 from d2s_logging._model.reasons import Reason
-from d2s_logging._trap import reraise_foreign
+from d2s_logging._trap import is_foreign
 
 _SHOWS: Final = "errors in a running graph"
 _TRAP: Final = Trap(ENGINE, "torch: a running graph", _SHOWS)
@@ -72,9 +72,7 @@ class _Graph:
     def failed(self, error: Exception, stage: str) -> None:
         """Report an error, unless a graph that ran inside this one has."""
         with _TRAP:
-            try:
-                reraise_foreign(error)
-            except Exception:  # a signal handler's, which is on its way already
+            if is_foreign(error):
                 return
             steps = list(traceback.walk_tb(error.__traceback__))
             is_told = any(_is_watcher(frame) for frame, _ in steps[1:])

@@ -14,10 +14,10 @@ from d2s_logging._engines.kit.places import is_user_file, line_text, user_stack
 from d2s_logging._engines.kit.rules import Rule
 from d2s_logging._engines.paddle_ast.state import Unconverted
 from d2s_logging._engines.paddle_common import errors, lines, marks
-from d2s_logging._engines.paddle_common.wrappers import is_foreign
 from d2s_logging._model import hints
 from d2s_logging._model.fields import Fields, Key
 from d2s_logging._model.reasons import Reason
+from d2s_logging._trap import is_foreign
 
 _BRANCH, _VALUE = Reason.DATA_DEPENDENT_BRANCH, Reason.DATA_DEPENDENT_VALUE
 _CALL, _SYNTAX = Reason.UNSUPPORTED_CALL, Reason.UNSUPPORTED_SYNTAX

@@ -8,7 +8,7 @@ from d2s_logging._core.runtime import runtime
 from d2s_logging._engines.kit.hooks import Hook, Trap, leave_out_this_frame, replace
 from d2s_logging._engines.paddle_common import marks
 from d2s_logging._engines.paddle_common.compiled import AST
-from d2s_logging._trap import reraise_foreign
+from d2s_logging._trap import is_foreign
 
 
 def on_error(target: str, listener: Callable[..., None], shows: str) -> Hook:
@@ -34,14 +34,3 @@ def on_error(target: str, listener: Callable[..., None], shows: str) -> Hook:
         return watched
 
     return replace(target, make, shows)
-
-
-def is_foreign(error: BaseException) -> bool:
-    """Whether a signal handler of the program's raised it, so that it is no failure of Paddle's."""
-    trace = error.__traceback__
-    try:
-        reraise_foreign(error)
-    except BaseException:
-        BaseException.with_traceback(error, trace)
-        return True
-    return False

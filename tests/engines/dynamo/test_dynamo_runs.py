@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import sys
 import traceback
 
@@ -30,6 +31,24 @@ def test_an_error_in_a_running_graph_is_at_its_operators_line(torch, run, record
         run(look_up, torch.tensor([5]), backend=backend)
     assert failures(records) == [("forward", "operator", "rows = table(index + 1)")]
     if sys.version_info >= (3, 11):  # 3.10's `raise` puts back the frame that we take out
+        assert "d2s_logging" not in "".join(traceback.format_tb(caught.tb))
+
+
+def test_a_signal_handlers_exception_leaves_a_running_graph_as_it_came(run, torch, records):
+    def preempt(number, frame):
+        raise TimeoutError
+
+    def backend(graph, inputs):
+        return lambda v: signal.raise_signal(signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, preempt)
+    try:
+        with pytest.raises(TimeoutError) as caught:
+            run(lambda v: v + 1, torch.ones(2), backend=backend)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert not failures(records)
+    if sys.version_info >= (3, 11):
         assert "d2s_logging" not in "".join(traceback.format_tb(caught.tb))
 
 
