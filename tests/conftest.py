@@ -2,6 +2,7 @@
 
 import logging
 import os
+import runpy
 import signal
 from pathlib import Path
 
@@ -9,16 +10,22 @@ import pytest
 import wrapt
 from forks import copy_block_arguments, forked
 from receivers import PROTOCOLS, Receiver
-from support import D2S, check_record, python, read_log, save
+from support import BRISK, D2S, check_record, python, read_log, save
 
 import d2s_logging
 from d2s_logging._app import activation
+
+AS_USUAL = ("test_contract.py", "test_packaging.py")
 
 collect_ignore = ["backends"]  # `make test-backends` names its files
 
 # Hundreds of child processes would each compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.pop("PYTEST_ADDOPTS", None)  # it is read by now, and isn't for the pytest that tests run
+
+# An idle thread of an engine's would spin, and take a core from another test.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
+runpy.run_path(str(BRISK / "sitecustomize.py"))
 
 # A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -76,6 +83,13 @@ def _isolated(monkeypatch, tmp_path):
     logger = logging.getLogger("d2s")
     logger.handlers, logger.filters, logger.propagate, logger.disabled = [], [], True, False
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def _brisk(request, monkeypatch):
+    """The contract suite and the installed copies still start and end as a user's programs do."""
+    if request.node.get_closest_marker("engine") and request.path.name not in AS_USUAL:
+        monkeypatch.setenv("PYTHONPATH", str(BRISK), prepend=os.pathsep)
 
 
 @pytest.fixture

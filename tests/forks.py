@@ -17,12 +17,18 @@ from pathlib import Path
 from unittest import mock
 
 # What a program's imports make worth loading ahead.
+# With each engine come our adapters, and what the engine itself imports in its first compile.
+_TORCH = """torch torch._dynamo torch._dynamo.backends.debugging torch.export._trace
+    sympy.tensor.tensor d2s_logging._engines.dynamo d2s_logging._engines.torch_export"""
+_PADDLE = "paddle numpy.testing numpy.f2py numpy.polynomial d2s_logging._engines.paddle_ast"
+_TENSORFLOW = "tensorflow d2s_logging._engines.autograph"
 PRELOADS = {
-    "torch": ["torch", "torch._dynamo", "torch._dynamo.backends.debugging", "torch.export._trace"],
-    "transformers": ["transformers.modeling_utils", "transformers.generation.utils"],
-    "paddle": ["paddle"],
-    "paddleclas": ["paddle", "paddleclas"],
-    "tensorflow": ["tensorflow"],
+    "torch": _TORCH,
+    "transformers": "transformers.modeling_utils transformers.generation.utils",
+    "paddle": _PADDLE,
+    "paddleclas": f"{_PADDLE} paddleclas",
+    "tensorflow": _TENSORFLOW,
+    "keras": _TENSORFLOW,
 }
 
 
@@ -68,6 +74,7 @@ def leave(status):
 
 server, answers = sys.modules["__main__"], os.fdopen(os.dup(1), "w", buffering=1)
 os.dup2(2, 1)
+gc.disable()
 for name in sys.argv[1:]:
     importlib.import_module(name)
 import multiprocessing, wrapt
@@ -79,7 +86,7 @@ if torch := sys.modules.get("torch"):  # a first compile builds tables; it start
     torch._dynamo.utils.counters.clear()
 if paddle := sys.modules.get("paddle"):
     copy_block_arguments(paddle)
-gc.freeze()
+gc.freeze(), gc.enable()
 for line in sys.stdin:
     if not (child := os.fork()):
         try:
@@ -102,7 +109,8 @@ def forked(*words, status=0, **variables):
     source = Path(argv[0]).read_text(encoding="utf-8")
     imported = re.findall(r"^\s*(?:import|from) (.*)", source, re.MULTILINE)
     names = set(re.findall(r"\w+", " ".join(imported)))
-    server = _server(*(module for name in PRELOADS if name in names for module in PRELOADS[name]))
+    modules = " ".join(PRELOADS[name] for name in PRELOADS if name in names).split()
+    server = _server(*dict.fromkeys(modules))
     with tempfile.TemporaryDirectory() as folder:
         streams = [str(Path(folder, name)) for name in ("in", "out", "err")]
         request = {"argv": argv, "environment": environment, "streams": streams}

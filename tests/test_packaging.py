@@ -84,6 +84,6 @@ def test_an_installed_copy_does_the_main_job_both_ways(built, origin):
 def test_the_core_passes_on_a_newer_python_with_no_engine(built, version):
     groups = project()["dependency-groups"]
     scripts = environment(find_python(version), built[1], *groups["core"])
-    options = ["-q", "-p", "no:cacheprovider", "--basetemp", Path("inner").absolute()]
+    options = ["-q", "-n", "2", "-p", "no:cacheprovider", "--basetemp", Path("inner").absolute()]
     done = command(scripts / "pytest", ROOT / "tests", "-m", "not engine and not system", *options)
     assert " passed" in done.stdout

@@ -108,7 +108,7 @@ def test_a_real_collector_takes_logs_spans_and_large_code(receiver, protocol):
 def test_sdk_1_39_works_too_and_a_missing_exporter_names_its_extra(tmp_path):
     venv.create(tmp_path / "old")
     old = tmp_path / "old/bin/python"
-    install = [sys.executable, "-m", "pip", "--python", old, "install", "--quiet"]
+    install = [sys.executable, "-m", "pip", "--python", old, "install", "--quiet", "--no-compile"]
     command(*install, ROOT, "opentelemetry-sdk==1.39.0")
     for protocol, kind in zip(PROTOCOLS, ["http", "grpc"], strict=True):
         with Receiver(protocol) as receiver:

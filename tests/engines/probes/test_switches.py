@@ -153,7 +153,7 @@ BUILD = """
 import paddle
 from paddle.utils.cpp_extension import load
 
-flags = ["-g", "-O0"]
+flags = ["-g", "-O0", "-DPADDLE_NO_PYTHON"]  # pybind11 would double the time of the build
 triple = load("tripling", ["triple.cc"], extra_cxx_cflags=flags, build_directory="build").triple
 """
 
