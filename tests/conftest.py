@@ -15,7 +15,8 @@ from support import BRISK, D2S, check_record, python, read_log, save
 import d2s_logging
 from d2s_logging._app import activation
 
-AS_USUAL = ("test_contract.py", "test_packaging.py")
+# The programs of these files collect their garbage as a user's do, above all at the exit.
+AS_USUAL = ("test_contract.py", "test_endings.py", "test_files.py", "test_packaging.py")
 
 collect_ignore = ["backends"]  # `make test-backends` names its files
 
@@ -87,8 +88,7 @@ def _isolated(monkeypatch, tmp_path):
 
 @pytest.fixture(autouse=True)
 def _brisk(request, monkeypatch):
-    """The contract suite and the installed copies still start and end as a user's programs do."""
-    if request.node.get_closest_marker("engine") and request.path.name not in AS_USUAL:
+    if request.path.name not in AS_USUAL:
         monkeypatch.setenv("PYTHONPATH", str(BRISK), prepend=os.pathsep)
 
 

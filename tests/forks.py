@@ -16,11 +16,11 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-# What a program's imports make worth loading ahead.
-# With each engine come our adapters, and what the engine itself imports in its first compile.
+# What a program's imports make worth loading ahead: the engine, what it imports in its first
+# compile, and our adapters.
 _TORCH = """torch torch._dynamo torch._dynamo.backends.debugging torch.export._trace
     sympy.tensor.tensor d2s_logging._engines.dynamo d2s_logging._engines.torch_export"""
-_PADDLE = "paddle numpy.testing numpy.f2py numpy.polynomial d2s_logging._engines.paddle_ast"
+_PADDLE = "paddle paddle.jit.sot d2s_logging._engines.paddle_ast d2s_logging._engines.paddle_sot"
 _TENSORFLOW = "tensorflow d2s_logging._engines.autograph"
 PRELOADS = {
     "torch": _TORCH,
@@ -54,6 +54,8 @@ def run(request):
     for number, name in enumerate(request["streams"]):
         os.dup2(os.open(name, os.O_RDWR | os.O_CREAT), number)
     signal.alarm(600)
+    if generator := sys.modules.get("numpy.random"):
+        generator.seed()
     sys.argv = request["argv"]
     path = os.path.abspath(sys.argv[0])
     sys.path[0] = os.path.dirname(path)
@@ -86,6 +88,7 @@ if torch := sys.modules.get("torch"):  # a first compile builds tables; it start
     torch._dynamo.utils.counters.clear()
 if paddle := sys.modules.get("paddle"):
     copy_block_arguments(paddle)
+    paddle.jit.dy2static.convert_call_func.is_unsupported(run)  # lists all of numpy's functions
 gc.freeze(), gc.enable()
 for line in sys.stdin:
     if not (child := os.fork()):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from analysis.logs import d2s, shown
+from forks import forked
 
 pytestmark = pytest.mark.engine
 
@@ -17,7 +18,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "paddle_model.py"
 def log_of(script, folder):
     log = folder / "run.jsonl"
     options = ["-v", "2", "--code-level", "all", "--sink", f"jsonl:{log}"]
-    subprocess.run([BIN / "d2s", "run", *options, script], check=True, capture_output=True)
+    forked(*options, script)
     return log
 
 

@@ -1,6 +1,6 @@
-"""Spares a test's process the garbage collector's searches through an engine's modules.
+"""Spares a test's process the garbage collector's searches through imported modules.
 
-They take a third of a short program's time, most of it at the exit. `gc.collect()` still works.
+Beside an engine they take a third of a short program's time. `gc.collect()` still works.
 """
 
 import atexit

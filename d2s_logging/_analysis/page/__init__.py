@@ -1,6 +1,7 @@
 """The HTML report: one file that loads nothing and runs only its own script."""
 
 import base64
+import functools
 import hashlib
 import re
 from importlib import resources
@@ -23,14 +24,6 @@ _MOST_RUNS: Final = 20
 
 def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> str:
     """The page of the latest runs, with the entries of the catalogue that their hints name."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_legible,
-    )
     style, script = (
         resources.files(__name__).joinpath(name).read_text("utf-8")
         for name in ("report.css", "report.js")
@@ -39,6 +32,27 @@ def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> s
     if len(sections) < len(runs):
         notes = [*notes, f"These are the last {_MOST_RUNS} of the log's {len(runs):,} runs."]
     used = {item.hint_id for section in sections for item in section.run.findings}
+    return _template().render(
+        title=title,
+        notes=notes + archive.notes,
+        runs=sections,
+        entries=[hints.entry(name) for name in hints.ids() if name in used],
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_legible,
+    )
     environment.filters["prose"] = _prose
     environment.globals.update(
         phrases=phrases,
@@ -48,16 +62,9 @@ def render(title: str, runs: list[Run], archive: Archive, notes: list[str]) -> s
         plots=plots,
         setting=setting,
         Key=Key,
-        entries={name: hints.entry(name) for name in hints.ids() if name in used},
+        hint_ids=set(hints.ids()),
     )
-    return environment.get_template("report.html").render(
-        title=title,
-        notes=notes + archive.notes,
-        runs=sections,
-        style=Markup(style),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    return environment.get_template("report.html")
 
 
 def _legible(value: object) -> object:
