@@ -45,7 +45,7 @@ def copy_block_arguments(paddle):
 # Run with `-c`, so that none of its frames passes for one of the user's.
 SERVER = f"""
 {inspect.getsource(copy_block_arguments)}
-import atexit, builtins, gc, importlib, json, os, signal, sys, threading, types
+import atexit, builtins, gc, importlib, inspect, json, os, signal, sys, threading, types
 
 def run(request):
     os.chdir(request["folder"])
@@ -86,9 +86,11 @@ if torch := sys.modules.get("torch"):  # a first compile builds tables; it start
     torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
     torch.compiler.reset()
     torch._dynamo.utils.counters.clear()
+    torch.overrides.get_overridable_functions()
 if paddle := sys.modules.get("paddle"):
     copy_block_arguments(paddle)
     paddle.jit.dy2static.convert_call_func.is_unsupported(run)  # lists all of numpy's functions
+inspect.getmodule(run.__code__, os.devnull)  # resolves every module's path, once
 gc.freeze(), gc.enable()
 for line in sys.stdin:
     if not (child := os.fork()):

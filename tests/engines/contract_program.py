@@ -23,7 +23,7 @@ def scale(x, note):
 
 def model(x, note):
     password = {planted!r}
-    for _ in range({turns}):
+    for _ in range(3):
         x = scale(x, password) * 0.25 + x * x * 0.125
     return scale(x, note)
 """
@@ -115,10 +115,10 @@ def load(name):
     return engine
 
 
-def new_model(name, turns=6):
+def new_model(name):
     """In a file of its own and with a text of its own, so that no engine has it cached."""
     with open(f"{name}.py", "w") as file:  # noqa: PTH123
-        file.write(MODEL.format(planted=PLANTED, turns=turns).replace("note", f"note_{name}"))
+        file.write(MODEL.format(planted=PLANTED).replace("note", f"note_{name}"))
     importlib.invalidate_caches()
     return importlib.import_module(name).model
 
@@ -174,7 +174,7 @@ def main(name):
     seen["after"] = results(engine, "after")
 
     d2s_logging.configure(verbosity=2, sinks="jsonl:steady.jsonl")
-    compiled, x = engine.compile(new_model("steady", 3)), engine.tensor(np.ones(3, "float32"))
+    compiled, x = engine.compile(new_model("steady")), engine.tensor(np.ones(3, "float32"))
     for step in range(10_003):
         if step == 3:
             settled = lines("steady.jsonl")
