@@ -10,11 +10,12 @@ import pytest
 import wrapt
 from forks import copy_block_arguments, forked
 from receivers import PROTOCOLS, Receiver
-from support import BRISK, D2S, check_record, python, read_log, save
+from support import D2S, check_record, python, read_log, save
 
 import d2s_logging
 from d2s_logging._app import activation
 
+BRISK = Path(__file__).with_name("brisk")
 # The programs of these files collect their garbage as a user's do, above all at the exit.
 AS_USUAL = ("test_contract.py", "test_endings.py", "test_files.py", "test_packaging.py")
 
@@ -70,12 +71,14 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch, tmp_path):
+def _isolated(request, monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("D2S_", "_D2S_", "TRANSLATOR_", "OTEL_", "RANK", "NO_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("_D2S_STRICT", "1")
     monkeypatch.setenv("PATH", str(Path(D2S).parent), prepend=os.pathsep)  # as if activated
+    if request.path.name not in AS_USUAL:
+        monkeypatch.setenv("PYTHONPATH", str(BRISK), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
     # dictConfig closes every handler, and the one that TensorFlow brings closes pytest's stream.
     monkeypatch.setattr(logging, "_handlerList", [])
@@ -84,12 +87,6 @@ def _isolated(monkeypatch, tmp_path):
     logger = logging.getLogger("d2s")
     logger.handlers, logger.filters, logger.propagate, logger.disabled = [], [], True, False
     logger.setLevel(logging.NOTSET)
-
-
-@pytest.fixture(autouse=True)
-def _brisk(request, monkeypatch):
-    if request.path.name not in AS_USUAL:
-        monkeypatch.setenv("PYTHONPATH", str(BRISK), prepend=os.pathsep)
 
 
 @pytest.fixture

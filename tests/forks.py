@@ -18,15 +18,20 @@ from unittest import mock
 
 # What a program's imports make worth loading ahead: the engine, what it imports in its first
 # compile, and our adapters.
-_TORCH = """torch torch._dynamo torch._dynamo.backends.debugging torch.export._trace
-    sympy.tensor.tensor d2s_logging._engines.dynamo d2s_logging._engines.torch_export"""
-_PADDLE = "paddle paddle.jit.sot d2s_logging._engines.paddle_ast d2s_logging._engines.paddle_sot"
-_TENSORFLOW = "tensorflow d2s_logging._engines.autograph"
+_PADDLE = [
+    *("paddle", "paddle.jit.sot"),
+    *("d2s_logging._engines.paddle_ast", "d2s_logging._engines.paddle_sot"),
+]
+_TENSORFLOW = ["tensorflow", "d2s_logging._engines.autograph"]
 PRELOADS = {
-    "torch": _TORCH,
-    "transformers": "transformers.modeling_utils transformers.generation.utils",
+    "torch": [
+        *("torch", "torch._dynamo", "torch._dynamo.backends.debugging", "torch.export._trace"),
+        "sympy.tensor.tensor",
+        *("d2s_logging._engines.dynamo", "d2s_logging._engines.torch_export"),
+    ],
+    "transformers": ["transformers.modeling_utils", "transformers.generation.utils"],
     "paddle": _PADDLE,
-    "paddleclas": f"{_PADDLE} paddleclas",
+    "paddleclas": [*_PADDLE, "paddleclas"],
     "tensorflow": _TENSORFLOW,
     "keras": _TENSORFLOW,
 }
@@ -114,7 +119,7 @@ def forked(*words, status=0, **variables):
     source = Path(argv[0]).read_text(encoding="utf-8")
     imported = re.findall(r"^\s*(?:import|from) (.*)", source, re.MULTILINE)
     names = set(re.findall(r"\w+", " ".join(imported)))
-    modules = " ".join(PRELOADS[name] for name in PRELOADS if name in names).split()
+    modules = [module for name in PRELOADS if name in names for module in PRELOADS[name]]
     server = _server(*dict.fromkeys(modules))
     with tempfile.TemporaryDirectory() as folder:
         streams = [str(Path(folder, name)) for name in ("in", "out", "err")]

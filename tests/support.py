@@ -16,7 +16,6 @@ from schema import check_record
 from d2s_logging._model.events import FINDINGS
 
 ROOT = Path(__file__).parent.parent
-BRISK = ROOT / "tests" / "brisk"
 D2S = str(Path(sys.executable).with_name("d2s"))
 
 
